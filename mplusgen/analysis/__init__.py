@@ -1,0 +1,1 @@
+"""Analyses of a Fit, whether it is native or Mplus's."""

@@ -1,0 +1,1 @@
+"""Verifying syntax, and cross-validating an output against the native fit."""

@@ -1,0 +1,22 @@
+"""The errors that mplusgen raises on purpose."""
+
+from collections.abc import Iterable
+
+
+class MplusgenError(Exception):
+    """Root of every error with a message meant for the user."""
+
+
+class InputError(MplusgenError):
+    """A file, table or option cannot be used. The command line exits with 2."""
+
+
+class ModelError(MplusgenError):
+    """The model or its run has a fault, so there is no result. The command line exits with 1."""
+
+
+def listed(names: Iterable[object], most: int = 6) -> str:
+    """Names for a message, cut short when there are many."""
+    texts = [str(name) for name in names]
+    rest = f" and {len(texts) - most} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest

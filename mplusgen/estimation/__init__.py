@@ -1,0 +1,1 @@
+"""The likelihood, its maximisation, information matrices and the Fit."""

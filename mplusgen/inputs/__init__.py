@@ -1,0 +1,1 @@
+"""Users' tables and specifications, turned into checked objects."""

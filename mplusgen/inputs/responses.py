@@ -1,0 +1,80 @@
+"""Scored answers, with what is known about the people who gave them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mplusgen.arrays import Bools, Floats, Ints
+from mplusgen.errors import InputError, listed
+
+MISSING = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Responses:
+    """`values` is respondents by items, as int8: 1 right, 0 wrong or `MISSING`.
+
+    Every row is kept, in the user's order, even one with no answers. `ids` are text.
+    `frequencies` count people with the same row, and `weights` are sampling weights on any scale.
+    `clusters` are whole-number codes. `id_name` is the heading of the user's ID column.
+    """
+
+    items: tuple[str, ...]
+    values: Ints
+    ids: NDArray[Any] | None = None
+    id_name: str = "id"
+    weights: Floats | None = None
+    frequencies: Floats | None = None
+    clusters: Ints | None = None
+
+    def __post_init__(self) -> None:
+        if not len(self.values):
+            raise InputError("The data have no respondents.")
+        for kind, column in (("weight", self.weights), ("frequency", self.frequencies)):
+            if column is not None and not ((column >= 0) & np.isfinite(column)).all():
+                raise InputError(f"Each {kind} must be a number of 0 or more.")
+            if column is not None and not column.any():
+                raise InputError(f"Every {kind} is 0.")
+
+    def select(self, items: Sequence[str]) -> Responses:
+        """The same people's answers to `items`, in that order."""
+        if tuple(items) == self.items:
+            return self
+        if absent := [item for item in items if item not in self.items]:
+            raise InputError(f"The data lack these items: {listed(absent)}.")
+        columns = [self.items.index(item) for item in items]
+        return replace(self, items=tuple(items), values=self.values[:, columns])
+
+    @cached_property
+    def answered(self) -> Bools:
+        """Who answered at least one item."""
+        return np.asarray((self.values != MISSING).any(axis=1))
+
+    @cached_property
+    def counts(self) -> Floats:
+        """How many people each row adds to the sample: none, if it has no answers."""
+        counts = self.answered * (1.0 if self.frequencies is None else self.frequencies)
+        return counts if self.weights is None else counts * (self.weights > 0)
+
+    @property
+    def n(self) -> int:
+        return round(self.counts.sum())
+
+    @cached_property
+    def mass(self) -> Floats:
+        """Each row's factor in the log-likelihood. Sampling weights are scaled to sum to `n`."""
+        if self.weights is None:
+            return self.counts
+        mass = self.counts * self.weights
+        return mass * (self.counts.sum() / (mass.sum() or 1.0))
+
+    @property
+    def is_complex(self) -> bool:
+        """Whether weights or clusters make this other than a simple random sample."""
+        return self.weights is not None or self.clusters is not None

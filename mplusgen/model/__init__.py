@@ -1,0 +1,1 @@
+"""Q-matrix, hierarchy, item rules and the tool-neutral constrained latent class model."""

@@ -1,0 +1,37 @@
+"""The Q-matrix: which attributes each item measures."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from mplusgen.arrays import Ints
+from mplusgen.errors import InputError, listed
+
+
+@dataclass(frozen=True, eq=False)
+class QMatrix:
+    """`entries` is items by attributes, each 0 or 1."""
+
+    items: tuple[str, ...]
+    attributes: tuple[str, ...]
+    entries: Ints
+
+    def __post_init__(self) -> None:
+        entries = np.asarray(self.entries)
+        if not self.items or not self.attributes:
+            raise InputError("The Q-matrix needs at least one item and one attribute.")
+        if entries.shape != (len(self.items), len(self.attributes)):
+            raise InputError("The Q-matrix needs one row per item and one column per attribute.")
+        if not np.isin(entries, (0, 1)).all():
+            raise InputError("Each Q-matrix entry must be 0 or 1.")
+        for kind, names in (("items", self.items), ("attributes", self.attributes)):
+            if twice := [name for name, count in Counter(names).items() if count > 1]:
+                raise InputError(f"The Q-matrix names these {kind} twice: {listed(twice)}.")
+        entries = entries.astype(np.int8)
+        entries.flags.writeable = False
+        object.__setattr__(self, "entries", entries)
+
+    def required(self, item: int) -> tuple[int, ...]:
+        """The positions of the attributes that an item measures."""
+        return tuple(np.flatnonzero(self.entries[item]).tolist())

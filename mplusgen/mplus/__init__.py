@@ -1,0 +1,1 @@
+"""Everything that knows Mplus: its language, its output and its conventions."""

@@ -1,0 +1,1 @@
+"""Reading Mplus output and saved files."""

@@ -1,0 +1,1 @@
+"""Writing Mplus input, its data file and the native listing."""

@@ -1,0 +1,91 @@
+"""What every public result shares: strict JSON, and one layout for terminal and notebook."""
+
+import html
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mplusgen.findings import Finding
+
+
+@dataclass(frozen=True)
+class Section:
+    """A titled part of a result as people read it: a table, then lines of plain text."""
+
+    title: str
+    table: pd.DataFrame | None = None
+    lines: tuple[str, ...] = ()
+
+    def to_text(self) -> str:
+        table = [] if self.table is None else [self._cells().to_string(index=False)]
+        return "\n".join([self.title, *table, *self.lines])
+
+    def to_html(self) -> str:
+        table = "" if self.table is None else self._cells().to_html(index=False, border=0)
+        lines = "".join(f"<p>{html.escape(line)}</p>" for line in self.lines)
+        return f"<h4>{html.escape(self.title)}</h4>{table}{lines}"
+
+    def _cells(self) -> pd.DataFrame:
+        assert self.table is not None
+        return self.table.astype(object).map(_cell)
+
+
+class Result(ABC):
+    """A frozen result. Dataclasses that inherit from it pass `repr=False`."""
+
+    @abstractmethod
+    def to_dict(self) -> dict[str, Any]:
+        """The keys that `--json` prints. Values may be anything that `plain` accepts."""
+
+    @abstractmethod
+    def sections(self) -> list[Section]:
+        """The result as people read it."""
+
+    def __repr__(self) -> str:
+        return "\n\n".join(section.to_text() for section in self.sections())
+
+    def _repr_html_(self) -> str:
+        return "".join(section.to_html() for section in self.sections())
+
+
+def plain(value: Any) -> Any:
+    """`value` as strict JSON data: tables become records, and NaN and infinity None."""
+    if isinstance(value, pd.DataFrame):
+        return plain(value.to_dict("records"))
+    if isinstance(value, Result | Finding):
+        return plain(value.to_dict())
+    if isinstance(value, np.ndarray | np.generic):
+        return plain(value.tolist())
+    if isinstance(value, Mapping):
+        return {str(key): plain(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(entry) for entry in value]
+    if value is pd.NA or (isinstance(value, float) and not math.isfinite(value)):
+        return None
+    return value
+
+
+def finding_sections(findings: Iterable[Finding]) -> list[Section]:
+    """One section of findings, or none when there is nothing to say."""
+    lines: list[str] = []
+    for finding in findings:
+        places = {"line": finding.line, "item": finding.item, "class": finding.latent_class}
+        where = "".join(f", {name} {at}" for name, at in places.items() if at is not None)
+        lines.append(f"{finding.severity} [{finding.code}]{where}: {finding.message}")
+        details = {"found": finding.text, "mend": finding.mend}
+        lines += [f"    {name}: {text}" for name, text in details.items() if text]
+    return [Section("Findings", lines=tuple(lines))] if lines else []
+
+
+def _cell(value: Any) -> str:
+    value = plain(value)
+    if value is None:
+        return "-"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return f"{value:z.3f}" if isinstance(value, float) else str(value)

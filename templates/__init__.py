@@ -1,0 +1,1 @@
+"""Jinja templates. They lay out text; Python computes it."""

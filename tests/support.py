@@ -1,0 +1,38 @@
+"""Paths and small helpers that many tests share."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from typer.testing import CliRunner
+
+ROOT = Path(__file__).parent.parent
+SHARED = ROOT.parent / "shared"
+FIXTURES = ROOT / "fixtures"
+ECPE_Q = FIXTURES / "ecpe" / "qmatrix.csv"
+ECPE_DATA = FIXTURES / "ecpe" / "responses.csv"
+ECPE_HIERARCHY = "lexical -> cohesive -> morphosyntactic"
+
+
+def cli(*arguments):
+    """Run the command line in this process. A traceback fails the test."""
+    from mplusgen.cli.app import app
+
+    return CliRunner().invoke(app, [str(each) for each in arguments], catch_exceptions=False)
+
+
+def cli_json(*arguments, status=0):
+    """The one strict JSON object that a command prints."""
+
+    def refuse(constant):
+        raise AssertionError(f"{constant} is not strict JSON")
+
+    result = cli(*arguments, "--json")
+    assert result.exit_code == status, result.stderr
+    return json.loads(result.stdout, parse_constant=refuse)
+
+
+def numerical_jacobian(function, at, step=1e-5):
+    """Central differences: one column for each entry of `at`."""
+    steps = np.eye(len(at)) * step
+    return np.stack([(function(at + h) - function(at - h)) / (2 * step) for h in steps], axis=-1)
