@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -31,6 +32,19 @@ class QMatrix:
         entries = entries.astype(np.int8)
         entries.flags.writeable = False
         object.__setattr__(self, "entries", entries)
+
+    def refuse_idle(self) -> None:
+        """In a user's Q-matrix, a row or column of zeros is a slip. A reduced model may have one."""
+        if idle := list(compress(self.items, ~self.entries.any(axis=1))):
+            raise InputError(
+                f"In the Q-matrix these items measure no attribute: {listed(idle)}. "
+                "Give each an attribute, or remove its row."
+            )
+        if idle := list(compress(self.attributes, ~self.entries.any(axis=0))):
+            raise InputError(
+                f"In the Q-matrix no item measures these attributes: {listed(idle)}. "
+                "Give each an item, or remove its column."
+            )
 
     def required(self, item: int) -> tuple[int, ...]:
         """The positions of the attributes that an item measures."""

@@ -1,0 +1,110 @@
+"""Which directions in a model's parameters are free at an estimate, and which a boundary holds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mplusgen.arrays import Bools, Floats
+from mplusgen.estimation.likelihood import Counts
+from mplusgen.model.blocks import Block
+from mplusgen.model.links import expit, softmax
+from mplusgen.model.model import Model
+
+# A logit this far out, or with this variance even if classes were known, is running to infinity.
+_EXTREME_LOGIT = 11.5
+_RUNAWAY_VARIANCE = 200.0
+
+
+@dataclass(frozen=True)
+class Directions:
+    """Each matrix has one direction in parameter space a column.
+
+    `free` keeps every active bound, and is scaled to unit complete-data information.
+    `runaway` moves only probabilities of 0 or 1 and empty classes. `idle` moves nothing.
+    `curvature` is what non-linear equations add to the Hessian of the Lagrangian.
+    """
+
+    free: Floats
+    runaway: Floats
+    idle: Floats
+    curvature: Floats
+
+
+def unit_rows(rows: Floats) -> Floats:
+    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-300)
+
+
+def split_space(rows: Floats, basis: Floats) -> tuple[Floats, Floats]:
+    """The parts of an orthonormal `basis` that `rows` see, and that they do not."""
+    if not rows.size or not basis.size:
+        return basis[:, :0], basis
+    rows = unit_rows(rows) @ basis
+    _, singular, turn = np.linalg.svd(rows, full_matrices=len(rows) < basis.shape[1])
+    rank = int(np.sum(singular > 1e-9))
+    return basis @ turn[:rank].T, basis @ turn[rank:].T
+
+
+def active(slack: Floats, rows: Floats, precision: float) -> Bools:
+    """The inequalities that hold with equality, given how finely the estimates are known."""
+    return np.asarray(np.isfinite(slack) & (slack < 1e-7 + precision * np.abs(rows).sum(axis=1)))
+
+
+def directions(model: Model, values: Floats, counts: Counts, precision: float) -> Directions:
+    logits = model.logits(values)
+    p, shares = expit(logits[: model.n_cells]), softmax(logits[model.n_cells :])
+    weights = np.concatenate([counts.asked * p * (1 - p), counts.members.sum() * shares])
+    gradient = counts.gradient(p, shares)
+    size = model.n_parameters
+    parts: list[list[Floats]] = [[np.zeros((size, 0))] for _ in range(3)]
+    curvature = np.zeros((size, size))
+    for block in model.blocks:
+        own, cells = block.parameters, block.cells
+        if not len(own):
+            continue
+        local = _of_block(
+            block, values[own], cells >= model.n_cells, weights[cells], gradient[cells], precision
+        )
+        for part, columns in zip(parts, (local.free, local.runaway, local.idle), strict=True):
+            part.append(np.zeros((size, columns.shape[1])))
+            part[-1][own] = columns
+        curvature[np.ix_(own, own)] = local.curvature
+    free, runaway, idle = (np.hstack(part) for part in parts)
+    return Directions(free, runaway, idle, curvature)
+
+
+def _of_block(
+    block: Block,
+    values: Floats,
+    is_class: Bools,
+    weights: Floats,
+    gradient: Floats,
+    precision: float,
+) -> Directions:
+    jacobian, of_slack = block.jacobians(values)
+    weights = np.maximum(weights, 1e-30)
+
+    def centred(among: Bools) -> Floats:
+        """Class logits matter only against their mean, which makes them log proportions."""
+        if not (mean := is_class & among).any():
+            return jacobian
+        return jacobian - np.outer(is_class, np.average(jacobian[mean], 0, weights[mean]))
+
+    binding = active(block.slack(values), of_slack, precision)
+    rows = centred(is_class)
+    basis, idle = split_space(rows, split_space(of_slack[binding], np.eye(len(values)))[1])
+    leverage = np.sum(np.linalg.qr(np.sqrt(weights)[:, None] * rows @ basis)[0] ** 2, axis=1)
+    extreme = ~is_class & (np.abs(block.logits(values)) > _EXTREME_LOGIT)
+    pinned = extreme | (leverage > _RUNAWAY_VARIANCE * weights + 1e-20)
+    rows = centred(~pinned)
+    free = split_space(rows[pinned], basis)[1]
+    if free.size:
+        free = free @ np.linalg.inv(np.linalg.qr(np.sqrt(weights)[:, None] * rows @ free, mode="r"))
+
+    on_logits, on_slack = gradient.copy(), np.zeros(len(of_slack))
+    if pinned.any() or binding.any():
+        held = np.vstack([jacobian[pinned], of_slack[binding]])
+        multipliers = np.linalg.lstsq(held.T, -gradient @ jacobian)[0]
+        on_logits[pinned] += multipliers[: pinned.sum()]
+        on_slack[binding] = multipliers[pinned.sum() :]
+    runaway = split_space(rows[~pinned], basis)[1] if pinned.any() else basis[:, :0]
+    return Directions(free, runaway, idle, block.curvature(values, on_logits, on_slack))

@@ -1,0 +1,121 @@
+"""Covariance matrices of the estimates, and delta-method errors of functions of them."""
+
+from dataclasses import dataclass
+from typing import Literal, cast, get_args
+
+import numpy as np
+
+from mplusgen.arrays import Floats
+from mplusgen.errors import InputError
+from mplusgen.estimation.boundary import Directions, directions, unit_rows
+from mplusgen.estimation.information import expected_counts, information
+from mplusgen.estimation.sampling import population
+from mplusgen.inputs.responses import Responses
+from mplusgen.model.model import Model
+
+Kind = Literal["sandwich", "observed", "expected", "crossproduct", "incomplete", "itemwise"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+MAX_PARAMETERS = 2500
+
+AT_BOUND, UNIDENTIFIED, NOT_COVERED = "at a bound", "not identified", "not in this covariance"
+
+
+def kind_named(text: str) -> Kind:
+    name = text.lower().replace("-", "").replace("_", "")
+    if name not in KINDS:
+        raise InputError(f"{text!r} is not a covariance. Choose from {', '.join(KINDS)}.")
+    return cast(Kind, name)
+
+
+@dataclass(frozen=True)
+class Covariance:
+    """`matrix` holds active bounds fixed, and is a generalised inverse where information is singular.
+
+    `flat` and `left_out` are directions without information, in the terms of `directions.free`.
+    `scaling` is tr(H⁻¹B)/p, the correction for likelihood ratio tests, for the sandwich only.
+    """
+
+    kind: Kind
+    matrix: Floats
+    directions: Directions
+    flat: Floats
+    left_out: Floats
+    scaling: float | None
+
+    def flags(self, gradients: Floats) -> list[str | None]:
+        """For each function of the parameters (a row of derivatives), why it has no error."""
+
+        def touches(rows: Floats, columns: Floats, least: float = 1e-4) -> Floats:
+            return np.asarray(np.linalg.norm(rows @ columns, axis=1) > least)
+
+        rows = unit_rows(gradients)
+        free = unit_rows(rows @ self.directions.free)
+        held = np.logical_not(touches(rows, unit_rows(self.directions.free.T).T, 1e-7))
+        reasons = [
+            (touches(rows, self.directions.idle), UNIDENTIFIED),
+            (touches(rows, self.directions.runaway), AT_BOUND),
+            (held, AT_BOUND),
+            (touches(free, self.left_out), NOT_COVERED),
+            (touches(free, self.flat), UNIDENTIFIED),
+        ]
+        return [next((why for hit, why in reasons if hit[k]), None) for k in range(len(rows))]
+
+    def errors(self, gradients: Floats) -> tuple[Floats, list[str | None]]:
+        """Standard errors, NaN where there is a flag, and the flags."""
+        flags = self.flags(gradients)
+        variances = np.maximum(np.sum(gradients @ self.matrix * gradients, axis=1), 0.0)
+        return np.where([flag is None for flag in flags], np.sqrt(variances), np.nan), flags
+
+
+def covariance(
+    model: Model,
+    values: Floats,
+    responses: Responses,
+    kind: Kind = "sandwich",
+    precision: float = 0.0,
+    seed: int = 0,
+) -> Covariance:
+    """`precision` is the rounding error of `values`; `seed` is for simulated expected information."""
+    if model.n_parameters > MAX_PARAMETERS:
+        raise InputError(
+            f"Standard errors are limited to {MAX_PARAMETERS:,} parameters, and this model has "
+            f"{model.n_parameters:,}. A log-linear structure has far fewer."
+        )
+    if responses.is_complex and kind != "sandwich":
+        raise InputError("With sampling weights or clusters only the sandwich covariance is valid.")
+    logits = model.logits(values)
+    ways = directions(model, values, expected_counts(model, logits, responses), precision)
+    sample = population(model, values, responses, seed) if kind == "expected" else responses
+    needs_hessian = kind in ("sandwich", "observed")
+    parts = information(model, logits, model.jacobians(values)[0], sample, needs_hessian)
+
+    free = ways.free
+    owner = np.zeros(model.n_parameters, dtype=int)
+    for number, block in enumerate(model.blocks, 1):
+        owner[block.parameters] = number if np.any(block.cells < model.n_cells) else 0
+    owner = owner[np.abs(free).argmax(axis=0)] if free.size else owner[:0]
+    covered = owner > 0 if kind in ("incomplete", "itemwise") else owner >= 0
+    outer = free.T @ parts.crossproduct @ free
+    if kind == "itemwise":
+        outer *= owner[:, None] == owner
+
+    # Scores show a lack of identification exactly; the Hessian does so only at the very maximum.
+    unit = np.eye(len(owner))
+    root, flat = _inverse_root(outer, unit[:, covered], 1e-10)
+    if needs_hessian:
+        basis = root / np.linalg.norm(root, axis=0)
+        root, saddle = _inverse_root(free.T @ (parts.observed - ways.curvature) @ free, basis, 1e-9)
+        flat = np.hstack([flat, saddle])
+    root = free @ root
+    matrix, scaling = root @ root.T, None
+    if kind == "sandwich":
+        middle = root.T @ parts.variability @ root
+        matrix, scaling = root @ middle @ root.T, float(np.trace(middle)) / max(len(middle), 1)
+    return Covariance(kind, matrix, ways, flat, unit[:, ~covered], scaling)
+
+
+def _inverse_root(matrix: Floats, basis: Floats, least: float) -> tuple[Floats, Floats]:
+    """Within `basis`: R with R R' the inverse, and the directions in which there is none."""
+    eigenvalues, vectors = np.linalg.eigh(basis.T @ matrix @ basis)
+    vectors, kept = basis @ vectors, eigenvalues > least
+    return vectors[:, kept] / np.sqrt(eigenvalues[kept]), vectors[:, ~kept]

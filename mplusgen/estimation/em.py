@@ -1,0 +1,167 @@
+"""EM, accelerated by treating its step as a preconditioned gradient in a quasi-Newton search.
+
+The search runs on angles (p = sin^2) and on square roots of proportions. There the complete-data
+information is constant, and a probability of 0 or an empty class is an ordinary smooth maximum.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mplusgen.arrays import Floats
+from mplusgen.estimation.likelihood import Likelihood
+from mplusgen.estimation.mstep import RAREST, MStep
+from mplusgen.model.links import SMALLEST, expit, softmax
+from mplusgen.model.model import Model
+
+TOLERANCE = 1e-10
+"""A maximum is where the squared projected gradient, in log-likelihood units, is below this."""
+MAX_STEPS = 10_000
+_MEMORY = 40
+
+
+@dataclass(frozen=True)
+class Solution:
+    """`steps` counts evaluations of the likelihood."""
+
+    values: Floats
+    loglikelihood: float
+    converged: bool
+    steps: int
+
+
+@dataclass(frozen=True)
+class _Step:
+    """One EM step, from `origin` to `target`. Only the target is sure to lie in the model.
+
+    `merit` is EM's lower bound on the log-likelihood at the target, so plain steps always raise it.
+    """
+
+    origin: Floats
+    target: Floats
+    probabilities: Floats
+    proportions: Floats
+    merit: float
+    information: Floats
+    gradient: Floats
+    gain: float
+
+
+class _Curvature:
+    """Limited-memory BFGS in compact form (Byrd, Nocedal and Schnabel, 1994)."""
+
+    def __init__(self, size: int) -> None:
+        self._moves = np.zeros((0, size))
+        self._changes = np.zeros((0, size))
+        self._products = np.zeros(0)
+        self._inverse = np.zeros((0, 0))
+
+    def learn(self, move: Floats, change: Floats) -> None:
+        product = move @ change
+        if not product > 1e-300:
+            return
+        keep = slice(-_MEMORY + 1, None)
+        moves, old = self._moves[keep], self._inverse[keep, keep]
+        self._inverse = np.zeros((len(old) + 1,) * 2)
+        self._inverse[:-1, :-1] = old
+        self._inverse[:-1, -1] = old @ (moves @ change) / -product
+        self._inverse[-1, -1] = 1 / product
+        self._moves = np.concatenate([moves, move[None]])
+        self._changes = np.concatenate([self._changes[keep], change[None]])
+        self._products = np.append(self._products[keep], product)
+
+    def direction(self, step: _Step) -> Floats:
+        first = self._inverse @ (self._moves @ step.gradient)
+        plain = (step.gradient - first @ self._changes) / step.information
+        second = (self._products * first - self._changes @ plain) @ self._inverse
+        return np.asarray(plain + second @ self._moves)
+
+
+class EM:
+    def __init__(self, model: Model, likelihood: Likelihood) -> None:
+        self._likelihood, self._mstep, self._n_cells = likelihood, MStep(model), model.n_cells
+        self._steps = 0
+
+    def climb(self, logits: Floats, tolerance: float = TOLERANCE) -> Solution:
+        """The maximum above a start, which need not lie in the model."""
+        self._steps = 0
+        items, classes = np.split(logits, [self._n_cells])
+        probabilities, proportions = self._mstep.place(expit(items), softmax(classes))
+        step = self._maximum(self._step(_angles(probabilities, proportions)), tolerance)
+        values = self._mstep.parameters(step.probabilities, step.proportions)
+        return Solution(values, step.merit, step.gain < tolerance, self._steps)
+
+    def _maximum(self, step: _Step, tolerance: float) -> _Step:
+        step = self._search(step, tolerance)
+        while step.gain < tolerance and (freed := self._released(step)) is not None:
+            before, step = step, self._search(self._step(freed), tolerance)
+            if step.merit < before.merit - 1e-6:
+                step = self._search(self._step(before.target), tolerance)
+            if step.merit < before.merit + 1e-6:
+                break
+        return step
+
+    def _search(self, step: _Step, tolerance: float) -> _Step:
+        # Plain steps first: far from a maximum they are long, and they keep to the start's basin.
+        while step.gain > 1 and self._steps < MAX_STEPS:
+            step = self._step(step.target)
+        curvature = _Curvature(len(step.origin))
+        while step.gain >= tolerance and self._steps < MAX_STEPS:
+            beyond = step.origin + curvature.direction(step) - step.target
+            for size in (1.0, 0.3, 0.06, 0.0):
+                trial = self._step(step.target + size * beyond)
+                if trial.merit >= step.merit * (1 + 1e-14):
+                    break
+            if not size:
+                curvature = _Curvature(len(step.origin))
+            curvature.learn(trial.origin - step.origin, step.gradient - trial.gradient)
+            step = trial
+        return step
+
+    def _step(self, point: Floats) -> _Step:
+        self._steps += 1
+        angles, roots = point[: self._n_cells], point[self._n_cells :]
+        sine = np.sin(angles)
+        p = np.minimum(np.maximum(sine * sine, 1e-15), 1 - 1e-15)
+        roots = roots / np.sqrt(roots @ roots)
+        shares = np.maximum(roots * roots, RAREST**2)
+        counts = self._likelihood.expect(p, shares)
+        probabilities, proportions = self._mstep(counts)
+        rise = (
+            counts.right @ np.log(probabilities / p)
+            + (counts.asked - counts.right) @ np.log((1 - probabilities) / (1 - p))
+            + counts.members @ np.log(proportions / shares)
+        )
+        # The search may pass through a boundary. The target stays on the side that it is on.
+        turns = np.pi * np.rint(angles / np.pi)
+        origin = np.concatenate([angles, roots])
+        target = np.copysign(
+            _angles(probabilities, proportions), np.concatenate([angles - turns, roots])
+        )
+        target[: self._n_cells] += turns
+        people = np.full(len(roots), counts.members.sum())
+        information = 4 * np.concatenate([np.maximum(counts.asked, 1e-9), people])
+        gradient = information * (target - origin)
+        gain = float(gradient @ (target - origin) / 2)
+        merit = counts.loglikelihood + float(rise)
+        return _Step(origin, target, probabilities, proportions, merit, information, gradient, gain)
+
+    def _released(self, step: _Step) -> Floats | None:
+        """A point off the boundary, if the gradient points inwards there.
+
+        EM multiplies, so it leaves a boundary too slowly for its step to show that it should.
+        """
+        edge = np.pi / 2 * np.rint(step.target / (np.pi / 2))
+        edge[self._n_cells :] = 0.0
+        distance, before = np.abs(step.target - edge), np.abs(step.origin - edge)
+        enough = np.sqrt(0.04 / step.information)  # where a hundredth of a person is expected
+        floor = np.where(np.arange(len(edge)) < self._n_cells, SMALLEST, RAREST) ** 0.5
+        rising = distance > np.maximum(before, floor) * 1.0002
+        stuck = rising & (distance < enough / 3) & (enough < 0.3)
+        return np.where(stuck, edge + enough, step.target) if stuck.any() else None
+
+
+def _angles(probabilities: Floats, proportions: Floats) -> Floats:
+    return np.concatenate([np.arcsin(np.sqrt(probabilities)), np.sqrt(proportions)])

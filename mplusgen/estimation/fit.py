@@ -1,0 +1,228 @@
+"""A model, its estimates and where they came from. Every analysis is a function of this."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from mplusgen.arrays import Floats
+from mplusgen.errors import InputError
+from mplusgen.estimation.boundary import active
+from mplusgen.estimation.covariance import AT_BOUND, MAX_PARAMETERS, Covariance, Kind, covariance
+from mplusgen.findings import Finding
+from mplusgen.inputs.responses import Responses
+from mplusgen.model.links import expit, softmax
+from mplusgen.model.model import Model
+from mplusgen.results import Result, Section, finding_sections
+
+_MOST_CLASSES_SHOWN = 64
+
+
+@dataclass(frozen=True)
+class Search:
+    """How many starts were run, how many reached the best maximum, and the E-steps in all."""
+
+    starts: int
+    reached: int
+    steps: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Result):
+    """`estimates` follow `model.parameters`, and are known to within `precision`.
+
+    `errors` names the covariance behind the standard errors. `stated` is the parameter table as
+    the source gave it (Mplus, or a saved file); without one it is computed from `responses`.
+    `absent` says why there are no responses, where there are none.
+    """
+
+    model: Model
+    estimates: Floats
+    source: Literal["native", "mplus", "supplied"]
+    n: int
+    loglikelihood: float
+    converged: bool
+    responses: Responses | None = None
+    search: Search | None = None
+    findings: tuple[Finding, ...] = ()
+    errors: Kind = "sandwich"
+    precision: float = 0.0
+    stated: pd.DataFrame | None = None
+    absent: str = "This result holds no responses. Give them with --data (in Python, data=)."
+    _covariances: dict[Kind, Covariance] = field(default_factory=dict, init=False)
+
+    @property
+    def n_parameters(self) -> int:
+        return self.model.n_parameters
+
+    @property
+    def aic(self) -> float:
+        return self._penalised(2)
+
+    @property
+    def bic(self) -> float:
+        return self._penalised(math.log(max(self.n, 1)))
+
+    @property
+    def adjusted_bic(self) -> float:
+        return self._penalised(math.log((self.n + 2) / 24))
+
+    def _penalised(self, penalty: float) -> float:
+        return -2 * self.loglikelihood + penalty * self.n_parameters
+
+    @cached_property
+    def logits(self) -> Floats:
+        return self.model.logits(self.estimates)
+
+    @cached_property
+    def success(self) -> Floats:
+        """Items by classes: the probability of a correct answer."""
+        return expit(self.logits)[self.model.cells]
+
+    @cached_property
+    def proportions(self) -> Floats:
+        return softmax(self.logits[self.model.n_cells :])
+
+    @property
+    def classes(self) -> pd.DataFrame:
+        return pd.DataFrame({"profile": self.model.classes, "proportion": self.proportions})
+
+    @property
+    def probabilities(self) -> pd.DataFrame:
+        items = pd.Index(self.model.items, name="item")
+        return pd.DataFrame(
+            self.success, items, pd.Index(self.model.classes, name="profile"), copy=True
+        )
+
+    @property
+    def data(self) -> Responses:
+        """The responses, for an analysis that cannot do without them."""
+        if self.responses is None:
+            raise InputError(self.absent)
+        return self.responses
+
+    def covariance(self, kind: Kind | None = None) -> Covariance:
+        kind = kind or self.errors
+        if kind not in self._covariances:
+            found = covariance(self.model, self.estimates, self.data, kind, self.precision)
+            self._covariances[kind] = found
+        return self._covariances[kind]
+
+    @property
+    def parameters(self) -> pd.DataFrame:
+        """Free and derived parameters. `note` says why one has no standard error."""
+        return self.parameter_table() if self.stated is None else self.stated.copy()
+
+    def parameter_table(self, kind: Kind | None = None) -> pd.DataFrame:
+        """The parameters with standard errors computed here, from the responses."""
+        model, named = self.model, self.model.named(self.estimates)
+        notes: list[str | None]
+        if model.n_parameters > MAX_PARAMETERS and kind is None:
+            errors = np.full(len(named), np.nan)
+            notes = [f"no errors above {MAX_PARAMETERS:,} parameters"] * len(named)
+        else:
+            errors, notes = self.covariance(kind).errors(
+                model.gradients(list(named), self.estimates)
+            )
+        return parameter_frame(
+            model, self.estimates, self.precision, list(named.values()), errors, notes
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "source": self.source,
+            "n": self.n,
+            "loglikelihood": self.loglikelihood,
+            "n_parameters": self.n_parameters,
+            "aic": self.aic,
+            "bic": self.bic,
+            "adjusted_bic": self.adjusted_bic,
+            "converged": self.converged,
+            "starts": self.search
+            and {"run": self.search.starts, "reached_best": self.search.reached},
+            "attributes": self.model.attributes,
+            "classes": self.classes,
+            "probabilities": dict(zip(self.model.items, self.success, strict=True)),
+            "parameters": self.parameters,
+            "findings": self.findings,
+        }
+
+    def summary(self) -> Section:
+        origin = {"native": "Native fit by mplusgen", "mplus": "Estimates by Mplus"}
+        lines = [
+            f"N = {self.n:,}; {len(self.model.items)} items; {self.model.n_classes:,} classes; "
+            f"{self.n_parameters:,} free parameters",
+            f"Log-likelihood {self.loglikelihood:.3f}; AIC {self.aic:.3f}; BIC {self.bic:.3f}; "
+            f"adjusted BIC {self.adjusted_bic:.3f}",
+            "Converged" if self.converged else "NOT converged",
+        ]
+        if self.search and self.search.starts > 1:
+            lines[-1] += (
+                f"; {self.search.reached} of {self.search.starts} starts reached this maximum"
+            )
+        title = origin.get(self.source, "Supplied parameters")
+        if detail := getattr(self.model.source, "title", None):
+            title += f": {detail}"
+        return Section(title, lines=tuple(lines))
+
+    def sections(self) -> list[Section]:
+        classes, title = self.classes, "Classes"
+        if len(classes) > _MOST_CLASSES_SHOWN:
+            classes = classes.nlargest(_MOST_CLASSES_SHOWN, "proportion")
+            title = f"The {_MOST_CLASSES_SHOWN} largest classes"
+        order = (
+            (f"Profiles read: {', '.join(self.model.attributes)}",) if self.model.attributes else ()
+        )
+        table = self.parameters
+        if self.model.n_classes > _MOST_CLASSES_SHOWN:
+            table = table[
+                table["item"].notna() | (table["item"].isna().sum() < 2 * _MOST_CLASSES_SHOWN)
+            ]
+        table = table.assign(item=table["item"].fillna(""), note=table["note"].fillna(""))
+        return [
+            self.summary(),
+            Section(title, classes, order),
+            Section("Parameters", table.drop(columns="at_bound")),
+            *finding_sections(self.findings),
+        ]
+
+
+def parameter_frame(
+    model: Model,
+    values: Floats,
+    precision: float,
+    estimates: list[float],
+    errors: Floats,
+    notes: list[str | None],
+) -> pd.DataFrame:
+    """One row for each free and derived parameter. One on a bound gets no z and no p."""
+    every = [*model.parameters, *model.derived]
+    at_bound = np.array([note == AT_BOUND for note in notes], dtype=bool)
+    for block in model.blocks:
+        own = values[block.parameters]
+        if len(slack := block.slack(own)):
+            rows = block.jacobians(own)[1]
+            # An active inequality belongs to its highest term.
+            for row in rows[active(slack, rows, precision) & rows.any(axis=1)]:
+                at_bound[block.parameters[np.flatnonzero(row)[-1]]] = True
+    z = np.array(estimates) / np.where(at_bound | (errors == 0), np.nan, errors)
+    return pd.DataFrame(
+        {
+            "label": [each.label for each in every],
+            "item": pd.Series([each.item for each in every], dtype=object),
+            "estimate": estimates,
+            "se": errors,
+            "z": z,
+            "p": [math.erfc(abs(each) / math.sqrt(2)) for each in z],
+            "at_bound": at_bound,
+            "note": pd.Series(
+                [AT_BOUND if held else note for held, note in zip(at_bound, notes, strict=True)],
+                dtype=object,
+            ),
+        }
+    )

@@ -1,0 +1,46 @@
+"""Answers that a model implies: drawn at random, or all of them with their probabilities."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mplusgen.arrays import Floats, Ints
+from mplusgen.estimation.likelihood import distinct_answers, posterior_blocks
+from mplusgen.inputs.responses import MISSING, Responses
+from mplusgen.model.model import Model
+
+_MOST_PATTERNS = 2**17
+_DRAWS = 100_000
+
+
+def draw_like(model: Model, values: Floats, like: Ints, random: np.random.Generator) -> Ints:
+    """New respondents from the model, with answers missing where they are in `like`."""
+    classes = random.choice(model.n_classes, len(like), p=model.proportions(values))
+    right = random.random(like.shape) < model.probabilities(values).T[classes]
+    return np.where(like == MISSING, MISSING, right).astype(np.int8)
+
+
+def population(model: Model, values: Floats, responses: Responses, seed: int = 0) -> Responses:
+    """The expected data of a sample with the same size and gaps: exact if short, else simulated."""
+    gaps = np.minimum(responses.values, 0)
+    first, kind = distinct_answers(gaps)
+    people = np.bincount(kind, responses.mass)
+    if np.sum(2.0 ** np.minimum((gaps[first] == 0).sum(axis=1), 60)) > _MOST_PATTERNS:
+        random = np.random.default_rng(seed)
+        like = gaps[random.choice(first, _DRAWS, p=people / people.sum())]
+        drawn = Responses(model.items, draw_like(model, values, like, random))
+        return replace(drawn, frequencies=np.full(_DRAWS, people.sum() / _DRAWS))
+    tables = [_all_answers(row) for row in gaps[first]]
+    patterns = np.concatenate(tables)
+    logs = np.concatenate(
+        [each for *_, each in posterior_blocks(model, model.logits(values), patterns)]
+    )
+    expected = np.exp(logs) * np.repeat(people, [len(table) for table in tables])
+    return Responses(model.items, patterns, frequencies=expected)
+
+
+def _all_answers(gaps: Ints) -> Ints:
+    asked = np.flatnonzero(gaps == 0)
+    table = np.tile(gaps, (2 ** len(asked), 1))
+    table[:, asked] = np.arange(len(table))[:, None] >> np.arange(len(asked)) & 1
+    return table

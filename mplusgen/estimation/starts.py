@@ -1,0 +1,50 @@
+"""Points from which to climb the likelihood, as vectors of logits."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mplusgen.arrays import Floats
+from mplusgen.estimation.likelihood import distinct_rows
+from mplusgen.inputs.responses import MISSING, Responses
+from mplusgen.model.links import logit
+from mplusgen.model.model import Model
+
+
+def starts(model: Model, responses: Responses, seed: int) -> Iterator[Floats]:
+    """The model's own start values if it has them all, a sensible start, then random ones."""
+    if all(parameter.start is not None for parameter in model.parameters):
+        written = model.logits(np.array([parameter.start for parameter in model.parameters]))
+        if np.isfinite(written).all():
+            yield written
+    random = np.random.default_rng(seed)
+    right, asked = (
+        responses.mass @ each for each in (responses.values == 1, responses.values != MISSING)
+    )
+    easiness = logit((right + 0.5) / (asked + 1))[:, None]
+    shape, even = (len(model.items), 1), np.zeros(model.n_classes)
+    # A little noise, since EM cannot leave a start that treats two attributes alike.
+    effects = random.uniform(0.95, 1.05, (shape[0], len(model.attributes)))
+    yield _by_cell(model, easiness + 2.5 * (_mastery(model, effects) - 0.5), even)
+    # Classes that no item tells apart start, and so end, with equal shares and not random ones.
+    kind = distinct_rows(model.cells.T)[1]
+    while True:
+        if model.q is None:
+            table = random.normal(0, 1.5, model.cells.shape)
+        else:
+            mastery = _mastery(model, random.exponential(size=effects.shape))
+            table = random.uniform(0.5, 4, shape) * (mastery - random.uniform(0.2, 0.8, shape))
+        yield _by_cell(model, easiness + table, np.log(random.gamma(2, size=model.n_classes))[kind])
+
+
+def _mastery(model: Model, effects: Floats) -> Floats:
+    """Items by classes: the weighted share of the item's attributes that the class has."""
+    if model.q is None:
+        return np.broadcast_to(np.linspace(0, 1, model.n_classes), model.cells.shape)
+    weights = model.q.entries * effects
+    return np.asarray(weights @ model.profiles.T / (weights.sum(axis=1, keepdims=True) + 1e-12))
+
+
+def _by_cell(model: Model, table: Floats, classes: Floats) -> Floats:
+    cells = model.cells.ravel()
+    return np.concatenate([np.bincount(cells, table.ravel()) / np.bincount(cells), classes])

@@ -1,0 +1,218 @@
+"""Blocks: the independent parts of a model, each mapping its own parameters to its own logits."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mplusgen.arrays import Floats, Ints
+from mplusgen.model.algebra import differentiate, evaluate
+from mplusgen.model.expression import Definitions, Expr
+from mplusgen.model.links import LOGIT, SMALLEST, Link, expit, logit
+
+
+@dataclass(frozen=True, eq=False)
+class LinearForm:
+    """`link(p) = design @ beta + offset`, subject to `rows @ beta + constants >= 0`."""
+
+    link: Link
+    design: Floats
+    offset: Floats
+    rows: Floats
+    constants: Floats
+
+    @cached_property
+    def inverse(self) -> Floats:
+        return np.linalg.pinv(self.design)
+
+    @cached_property
+    def order(self) -> Ints | None:
+        """(lower, upper) pairs of cells, if each cell is free but for such an order; else None."""
+        cells, size = self.design.shape
+        if cells != size or not np.allclose(self.design @ self.inverse, np.eye(size), atol=1e-9):
+            return None
+        rows = self.rows @ self.inverse
+        limits = self.link.apply(np.array([SMALLEST, 1 - SMALLEST]))
+        pairs = []
+        for row, constant in zip(rows, self.constants - rows @ self.offset, strict=True):
+            if np.outer(row, limits).min(axis=1).sum() + constant >= 0:
+                continue
+            if np.sum(np.abs(row) > 1e-9) != 2 or max(abs(row.sum()), abs(constant)) > 1e-9:
+                return None
+            pairs.append((row.argmin(), row.argmax()))
+        return np.array(pairs, dtype=int).reshape(-1, 2)
+
+
+class Block(ABC):
+    """`parameters` and `cells` are positions in the model's parameter and logit vectors.
+
+    Each method takes the block's own parameters. An inequality holds where its slack is positive.
+    """
+
+    parameters: Ints
+    cells: Ints
+
+    @property
+    @abstractmethod
+    def linear(self) -> LinearForm | None:
+        """The same probabilities and inequalities in linear form, where there is one."""
+
+    @abstractmethod
+    def logits(self, values: Floats) -> Floats: ...
+
+    @abstractmethod
+    def slack(self, values: Floats) -> Floats: ...
+
+    @abstractmethod
+    def jacobians(self, values: Floats) -> tuple[Floats, Floats]:
+        """The derivatives of the logits and of the slacks."""
+
+    @abstractmethod
+    def curvature(self, values: Floats, on_logits: Floats, on_slack: Floats) -> Floats:
+        """The Hessian of a weighted sum of the logits and slacks."""
+
+    @abstractmethod
+    def solve(self, logits: Floats, near: Floats) -> Floats:
+        """The parameters whose logits come closest to `logits`. `near` settles what is left open."""
+
+
+@dataclass(frozen=True, eq=False)
+class LinearBlock(Block):
+    parameters: Ints
+    cells: Ints
+    form: LinearForm
+
+    @property
+    def linear(self) -> LinearForm:
+        return self.form
+
+    def logits(self, values: Floats) -> Floats:
+        linked = self.form.design @ values + self.form.offset
+        if self.form.link is LOGIT:
+            return linked
+        with np.errstate(all="ignore"):
+            return logit(self.form.link.inverse(linked))
+
+    def slack(self, values: Floats) -> Floats:
+        return self.form.rows @ values + self.form.constants
+
+    def jacobians(self, values: Floats) -> tuple[Floats, Floats]:
+        slope, _ = self.form.link.slopes(expit(self.logits(values)))
+        return slope[:, None] * self.form.design, self.form.rows
+
+    def curvature(self, values: Floats, on_logits: Floats, on_slack: Floats) -> Floats:
+        _, bend = self.form.link.slopes(expit(self.logits(values)))
+        return (self.form.design.T * bend * on_logits) @ self.form.design
+
+    def solve(self, logits: Floats, near: Floats) -> Floats:
+        form = self.form
+        linked = logits if form.link is LOGIT else form.link.apply(expit(logits))
+        return near + form.inverse @ (linked - form.offset - form.design @ near)
+
+
+@dataclass(frozen=True, eq=False)
+class FreeClasses(Block):
+    """The saturated structure: each class's log odds against the last. It needs no matrix."""
+
+    parameters: Ints
+    cells: Ints
+
+    @property
+    def linear(self) -> None:
+        return None
+
+    def logits(self, values: Floats) -> Floats:
+        return np.append(values, 0.0)
+
+    def slack(self, values: Floats) -> Floats:
+        return np.zeros(0)
+
+    def jacobians(self, values: Floats) -> tuple[Floats, Floats]:
+        return np.eye(len(values) + 1, len(values)), np.zeros((0, len(values)))
+
+    def curvature(self, values: Floats, on_logits: Floats, on_slack: Floats) -> Floats:
+        return np.zeros((len(values),) * 2)
+
+    def solve(self, logits: Floats, near: Floats) -> Floats:
+        return np.asarray(logits[:-1] - logits[-1])
+
+
+@dataclass(frozen=True, eq=False)
+class EquationBlock(Block):
+    """Any smooth equations. `inside` is a point at which they are all defined.
+
+    `picker`, where one is known, turns logits straight into parameters.
+    """
+
+    parameters: Ints
+    cells: Ints
+    labels: Sequence[str]
+    definitions: Definitions
+    expressions: Sequence[Expr]
+    inequalities: Sequence[Expr]
+    inside: Floats
+    form: LinearForm | None = None
+    picker: Floats | None = None
+
+    @property
+    def linear(self) -> LinearForm | None:
+        return self.form
+
+    def _at(self, expressions: Sequence[Expr], values: Floats) -> Floats:
+        known = dict(zip(self.labels, values, strict=True))
+        return np.array(evaluate(expressions, known, self.definitions), dtype=float)
+
+    def logits(self, values: Floats) -> Floats:
+        return self._at(self.expressions, values)
+
+    def slack(self, values: Floats) -> Floats:
+        return self._at(self.inequalities, values)
+
+    def jacobians(self, values: Floats) -> tuple[Floats, Floats]:
+        both = [*self.expressions, *self.inequalities]
+        jets = differentiate(both, self.labels, values, self.definitions)
+        rows = np.array([jet.gradient for jet in jets]).reshape(len(both), len(values))
+        return rows[: len(self.expressions)], rows[len(self.expressions) :]
+
+    def curvature(self, values: Floats, on_logits: Floats, on_slack: Floats) -> Floats:
+        weights = np.concatenate([on_logits, on_slack])
+        used = [
+            e for e, w in zip([*self.expressions, *self.inequalities], weights, strict=True) if w
+        ]
+        jets = differentiate(used, self.labels, values, self.definitions, second=True)
+        hessians = np.array([jet.hessian for jet in jets]).reshape(len(used), *(len(values),) * 2)
+        return np.tensordot(weights[weights != 0], hessians, axes=1)
+
+    def solve(self, logits: Floats, near: Floats) -> Floats:
+        if self.picker is not None and np.isfinite(self.logits(self.picker @ logits)).all():
+            return self.picker @ logits
+        link = LOGIT if self.form is None else self.form.link
+
+        def miss(values: Floats) -> Floats:
+            if link is LOGIT:
+                return logits - self.logits(values)
+            return link.apply(expit(logits)) - link.apply(expit(self.logits(values)))
+
+        values = near if np.all(np.abs(self.logits(near)) < 30) else self.inside
+        error = miss(values)
+        # Gauss-Newton on the link's scale, where the equations are nearly straight.
+        for _ in range(200):
+            slope, _ = link.slopes(expit(self.logits(values)))
+            step = np.linalg.lstsq(self.jacobians(values)[0] / slope[:, None], error)[0]
+            for size in 0.5 ** np.arange(40):
+                trial = values + size * step
+                if (
+                    np.all(np.abs(self.logits(trial)) < 30)
+                    and np.sum(miss(trial) ** 2) < error @ error
+                ):
+                    break
+            else:
+                break
+            values, error = trial, miss(trial)
+            if np.abs(step).max(initial=0.0) < 1e-12 or np.abs(error).max() < 1e-15:
+                break
+        return values

@@ -1,0 +1,30 @@
+"""A model stated as equations, the way that hand-written syntax states it."""
+
+from dataclasses import dataclass
+
+from mplusgen.model.expression import Definitions, Expr
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """`item` is None for a structural parameter, and for one that several items share."""
+
+    label: str
+    item: str | None = None
+    start: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Equations:
+    """Every label in the expressions is in `free` or in `definitions`, which hold no circle.
+
+    `item_logits` is items by classes. Each of `inequalities` is to be positive.
+    `reported` names the defined labels that are of interest beside the free ones.
+    """
+
+    free: tuple[Parameter, ...]
+    definitions: Definitions
+    item_logits: tuple[tuple[Expr, ...], ...]
+    class_logits: tuple[Expr, ...]
+    inequalities: tuple[Expr, ...] = ()
+    reported: tuple[str, ...] = ()

@@ -1,0 +1,158 @@
+"""An item's rule as equations in named parameters, the form in which it is written and reported."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import compress
+
+import numpy as np
+
+from mplusgen.arrays import Floats
+from mplusgen.model.algebra import CONSTANT, Affine, from_affine
+from mplusgen.model.expression import (
+    ONE,
+    Expr,
+    Name,
+    Sum,
+    add,
+    call,
+    minus,
+    render,
+    subtract,
+    total,
+)
+from mplusgen.model.labels import term_labels
+from mplusgen.model.links import IDENTITY, LOG
+from mplusgen.model.rules import ItemDesign, Term, contains, positions
+
+
+@dataclass(frozen=True)
+class Bound:
+    """`label > limit`, or `label < limit` when it is an upper bound."""
+
+    label: str
+    limit: Expr
+    upper: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.label}{'<' if self.upper else '>'}{render(self.limit)}"
+
+    @property
+    def slack(self) -> Expr:
+        name = Name(self.label)
+        return subtract(self.limit, name) if self.upper else subtract(name, self.limit)
+
+
+@dataclass(frozen=True)
+class Formulas:
+    """`logits` has one expression for each cell. `derived` is in order of dependence."""
+
+    free: list[str]
+    logits: list[Expr]
+    bounds: list[Bound]
+    derived: dict[str, Expr] = field(default_factory=dict)
+
+
+def free_labels(design: ItemDesign, number: int) -> list[str]:
+    if design.gated:
+        return [f"l{number}_0", f"l{number}_e"]
+    stem = f"{'d' if design.rule.link is IDENTITY else 'l'}{number}"
+    return list(compress(term_labels(stem, positions(design.groups)), design.kept))
+
+
+def linear_bounds(design: ItemDesign, monotone: bool) -> tuple[Floats, Floats]:
+    """Rows and constants with `rows @ terms + constants > 0`, on the scale of the rule's link."""
+    rows = design.rises if monotone else design.rises[:0]
+    if design.rule.link is not IDENTITY:
+        return rows, np.zeros(len(rows))
+    lowest, highest = (design.matrix[:1], design.matrix[-1:]) if monotone else (design.matrix,) * 2
+    constants = np.repeat([0.0, 1.0], [len(rows) + len(lowest), len(highest)])
+    return np.vstack([rows, lowest, -highest]), constants
+
+
+def formulas(design: ItemDesign, number: int, monotone: bool) -> Formulas:
+    """The equations of the item at position `number`, counted from 1."""
+    free = free_labels(design, number)
+    rows, constants = linear_bounds(design, monotone)
+    bounds = [bound(free, row, constant) for row, constant in zip(rows, constants, strict=True)]
+    if design.rule.link is LOG:
+        return _reduced_rum(design, number, free, bounds)
+    sums = [total(compress(free, row)) for row in design.matrix]
+    if design.rule.link is IDENTITY:
+        return Formulas(free, [minus(log_odds_against(p)) for p in sums], bounds)
+    derived = _probability_effects(design, number, sums) if design.rule.reported else {}
+    return Formulas(free, list(sums), bounds, derived)
+
+
+def bound(labels: Sequence[str], row: Floats, constant: float) -> Bound:
+    """`row @ labels + constant > 0`, with its highest term alone on the left."""
+    *others, last = np.flatnonzero(row)
+    form = {CONSTANT: -constant / row[last]} if constant else {}
+    form |= {labels[k]: -row[k] / row[last] for k in others}
+    return Bound(labels[last], tidy_sum(form), upper=bool(row[last] < 0))
+
+
+def tidy_sum(form: Affine) -> Expr:
+    """`-(a+b)` where all terms are negative, as Templin and Hoffman write it."""
+    if len(form) > 1 and max(form.values()) < 0:
+        return minus(from_affine({label: -each for label, each in form.items()}))
+    return from_affine(form)
+
+
+def log_odds_against(probability: Expr) -> Expr:
+    return call("log", call("/", subtract(ONE, probability), probability))
+
+
+def _reciprocal(logit: Expr) -> Sum:
+    """1/p, given the logit of p."""
+    return add(ONE, call("exp", minus(logit)))
+
+
+def _product(factors: list[Expr]) -> Expr:
+    return factors[0] if len(factors) == 1 else call("*", _product(factors[:-1]), factors[-1])
+
+
+def _probability_effects(design: ItemDesign, number: int, logits: list[Sum]) -> dict[str, Expr]:
+    """G-DINA's effects: each group's probability less the effects below it."""
+    labels = term_labels(f"d{number}", design.terms)
+    derived: dict[str, Expr] = {}
+    for label, logit, row in zip(labels, logits, design.matrix, strict=True):
+        probability = call("/", ONE, _reciprocal(logit))
+        below = [other for other in compress(labels, row) if other != label]
+        derived[label] = subtract(probability, total(below)) if below else probability
+    return derived
+
+
+def _reduced_rum(design: ItemDesign, number: int, free: list[str], bounds: list[Bound]) -> Formulas:
+    """Chiu and Köhn's logit form, extended to hierarchies.
+
+    An attribute's r* is the probability of the group just short of it over that of the smallest
+    group with it. Then 1/p of any group is 1/p of the first group times its attributes' r*.
+    """
+    groups = positions(design.groups)
+    labels = term_labels(f"l{number}", groups)
+    parts = [list(compress(labels, row)) for row in contains(design.groups, design.groups)]
+    logits = dict(zip(groups, map(total, parts), strict=True))
+    leading = positions(design.hierarchy.leading(design.groups))
+    ratios: dict[int, Expr] = {}
+    derived: dict[str, Expr] = {}
+
+    def reciprocal(group: Term) -> Expr:
+        return _product([_reciprocal(logits[()]), *(Name(f"r{number}_{k + 1}") for k in group)])
+
+    for group, label, part, lead in list(zip(groups, labels, parts, leading, strict=True))[1:]:
+        if len(lead) == 1:
+            short = tuple(k for k in group if k != lead[0])
+            ratios[lead[0]] = call("/", _reciprocal(logits[group]), _reciprocal(logits[short]))
+            derived[f"r{number}_{lead[0] + 1}"] = ratios[lead[0]]
+        else:
+            odds_against = subtract(reciprocal(group), ONE)
+            derived[label] = Sum(((-1, call("log", odds_against)), (-1, total(part[:-1]))))
+    derived[f"pi{number}"] = call("/", ONE, reciprocal(groups[-1]))
+
+    # pi* < 1 as a bound on the last main effect. It has a logarithm only while each r* < 1.
+    last = labels.index(free[-1])
+    if bounds and (others := [ratios[k] for k in design.required if k not in groups[last]]):
+        excess = subtract(call("/", ONE, _product(others)), ONE)
+        limit = Sum(((-1, call("log", excess)), (-1, total(parts[last][:-1]))))
+        bounds = [*bounds, Bound(free[-1], limit, upper=True)]
+    return Formulas(free, list(logits.values()), bounds, derived)

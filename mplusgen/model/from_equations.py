@@ -1,0 +1,146 @@
+"""Builds a `Model` from equations, exactly as they stand."""
+
+from collections.abc import Hashable, Iterable, Sequence
+
+import numpy as np
+
+from mplusgen.arrays import Floats, Ints
+from mplusgen.model.algebra import CONSTANT, Affine, Expander
+from mplusgen.model.blocks import Block, FreeClasses, LinearBlock, LinearForm
+from mplusgen.model.equations import Equations, Parameter
+from mplusgen.model.expression import Expr, Name
+from mplusgen.model.links import LOGIT
+from mplusgen.model.model import Model
+from mplusgen.model.nonlinear import equation_block
+from mplusgen.model.qmatrix import QMatrix
+
+_CLASSES = "%classes"
+
+
+def from_equations(
+    items: Sequence[str],
+    equations: Equations,
+    attributes: Sequence[str] = (),
+    profiles: Ints | None = None,
+    q: QMatrix | None = None,
+) -> Model:
+    """`attributes`, `profiles` and `q` only say what the classes mean; they change no number."""
+    expander = Expander(equations.definitions)
+    cells, logits = _cells(equations, expander)
+    n_cells = len(logits)
+    logits += equations.class_logits
+    owners = _owners(items, cells, logits, expander)
+
+    def owned(label: str, start: float | None = None) -> Parameter:
+        users = {item for free in expander.free(Name(label)) for item in owners.get(free, [None])}
+        return Parameter(label, users.pop() if len(users) == 1 else None, start)
+
+    return Model(
+        items=tuple(items),
+        attributes=tuple(attributes),
+        profiles=np.zeros((cells.shape[1], 0), np.int8) if profiles is None else profiles,
+        cells=cells,
+        blocks=tuple(_blocks(equations, logits, n_cells, expander)),
+        parameters=tuple(owned(each.label, each.start) for each in equations.free),
+        derived=tuple(owned(label) for label in equations.reported),
+        definitions=equations.definitions,
+        source=equations,
+        q=q,
+    )
+
+
+def _cells(equations: Equations, expander: Expander) -> tuple[Ints, list[Expr]]:
+    """Classes share a cell where an item's logit is the same, under one label or several."""
+    logits: list[Expr] = []
+    table = []
+    for row in equations.item_logits:
+        by_meaning: dict[Hashable, int] = {}
+        by_text: dict[Expr, int] = {}
+        for expression in dict.fromkeys(row):
+            form = expander.affine(expression)
+            key = expression if form is None else frozenset(form.items())
+            if key not in by_meaning:
+                by_meaning[key] = len(logits)
+                logits.append(expression)
+            by_text[expression] = by_meaning[key]
+        table.append([by_text[expression] for expression in row])
+    return np.array(table), logits
+
+
+def _owners(
+    items: Sequence[str], cells: Ints, logits: list[Expr], expander: Expander
+) -> dict[str, set[str]]:
+    owners: dict[str, set[str]] = {}
+    for item, row in zip(items, cells, strict=True):
+        for cell in np.unique(row):
+            for label in expander.free(logits[cell]):
+                owners.setdefault(label, set()).add(item)
+    return owners
+
+
+def components(links: Iterable[Iterable[Hashable]]) -> dict[Hashable, Hashable]:
+    """One representative for each node, the same for all that are linked, however indirectly."""
+    parent: dict[Hashable, Hashable] = {}
+
+    def root(node: Hashable) -> Hashable:
+        while parent.setdefault(node, node) != node:
+            parent[node] = node = parent[parent[node]]
+        return node
+
+    for link in links:
+        roots = [root(node) for node in link]
+        parent |= dict.fromkeys(roots, roots[0]) if roots else {}
+    return {node: root(node) for node in list(parent)}
+
+
+def _blocks(
+    equations: Equations, logits: list[Expr], n_cells: int, expander: Expander
+) -> Iterable[Block]:
+    """One block for each set of parameters that equations or inequalities tie together."""
+    links: list[list[Hashable]] = [[each.label] for each in equations.free]
+    links += [[cell, *expander.free(logit)] for cell, logit in enumerate(logits)]
+    links += [[_CLASSES, *range(n_cells, len(logits))]]
+    limits = [(each, list(expander.free(each)) or [_CLASSES]) for each in equations.inequalities]
+    root = components([*links, *(labels for _, labels in limits)])
+    parts: dict[Hashable, tuple[list[int], list[int], list[Expr]]] = {
+        each: ([], [], []) for each in root.values()
+    }
+    for position, parameter in enumerate(equations.free):
+        parts[root[parameter.label]][0].append(position)
+    for cell in range(len(logits)):
+        parts[root[cell]][1].append(cell)
+    for inequality, labels in limits:
+        parts[root[labels[0]]][2].append(inequality)
+
+    for positions, cells, inequalities in parts.values():
+        own = np.array(positions, dtype=int), np.array(cells, dtype=int)
+        free = [equations.free[position] for position in positions]
+        labels = [each.label for each in free]
+        expressions = [logits[cell] for cell in cells]
+        forms = [expander.affine(each) for each in (*expressions, *inequalities)]
+        straight = [form for form in forms if form is not None]
+        of_classes = bool(cells) and cells[-1] >= n_cells
+        if (
+            of_classes
+            and cells[0] == n_cells
+            and forms == [*({label: 1.0} for label in labels), {}]
+        ):
+            yield FreeClasses(*own)
+        elif len(straight) == len(forms):
+            design, rows = (
+                _matrix(straight[: len(cells)], labels),
+                _matrix(straight[len(cells) :], labels),
+            )
+            yield LinearBlock(*own, LinearForm(LOGIT, *design, *rows))
+        else:
+            yield equation_block(
+                *own, free, equations.definitions, expressions, inequalities, of_classes
+            )
+
+
+def _matrix(forms: list[Affine], labels: list[str]) -> tuple[Floats, Floats]:
+    column = {label: index for index, label in enumerate([*labels, CONSTANT])}
+    matrix = np.zeros((len(forms), len(column)))
+    for row, form in zip(matrix, forms, strict=True):
+        row[[column[label] for label in form]] = list(form.values())
+    return matrix[:, :-1].copy(), matrix[:, -1].copy()

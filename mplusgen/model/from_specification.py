@@ -1,0 +1,90 @@
+"""Builds a `Model` from a specification."""
+
+import numpy as np
+
+from mplusgen.arrays import Ints
+from mplusgen.model.blocks import Block, EquationBlock, FreeClasses, LinearBlock, LinearForm
+from mplusgen.model.equations import Parameter
+from mplusgen.model.expression import Expr
+from mplusgen.model.formulas import Formulas, formulas, free_labels, linear_bounds
+from mplusgen.model.labels import term_labels
+from mplusgen.model.links import LOG, LOGIT
+from mplusgen.model.model import Model
+from mplusgen.model.rules import ItemDesign, contains
+from mplusgen.model.specification import Specification
+
+
+def from_specification(specification: Specification) -> Model:
+    profiles, monotone = specification.profiles, specification.monotone
+    distinct = dict.fromkeys(specification.designs)
+    forms = {design: _form(design, monotone) for design in distinct}
+    cell_of_class = {design: design.cell_of_group[design.group_of(profiles)] for design in distinct}
+    blocks: list[Block] = []
+    parameters: list[Parameter] = []
+    derived: list[Parameter] = []
+    definitions: dict[str, Expr] = {}
+    cells, n_cells = [], 0
+    for number, (item, design) in enumerate(
+        zip(specification.q.items, specification.designs, strict=True), 1
+    ):
+        labels = free_labels(design, number)
+        own = len(parameters) + np.arange(len(labels)), n_cells + np.arange(len(design.matrix))
+        block: Block = LinearBlock(*own, forms[design])
+        if design.rule.link is LOG or design.rule.reported:
+            written = formulas(design, number, monotone)
+            definitions |= written.derived
+            derived += [Parameter(label, item) for label in written.derived]
+            if design.rule.link is LOG:
+                block = _logit_form(*own, design, written, forms[design])
+        blocks.append(block)
+        parameters += [Parameter(label, item) for label in labels]
+        cells.append(n_cells + cell_of_class[design])
+        n_cells += len(design.matrix)
+
+    labels, block = _structure(specification, len(parameters), n_cells + np.arange(len(profiles)))
+    return Model(
+        items=specification.q.items,
+        attributes=specification.q.attributes,
+        profiles=profiles,
+        cells=np.array(cells),
+        blocks=(*blocks, block),
+        parameters=(*parameters, *map(Parameter, labels)),
+        derived=tuple(derived),
+        definitions=definitions,
+        source=specification,
+        q=specification.q,
+    )
+
+
+def _form(design: ItemDesign, monotone: bool) -> LinearForm:
+    offset = np.zeros(len(design.matrix))
+    return LinearForm(design.rule.link, design.matrix, offset, *linear_bounds(design, monotone))
+
+
+def _logit_form(
+    parameters: Ints, cells: Ints, design: ItemDesign, written: Formulas, form: LinearForm
+) -> EquationBlock:
+    """The Reduced RUM's parameters are logits, though it is linear only in log probabilities."""
+    inside = np.append(-1.0, np.full(len(parameters) - 1, 1 / len(parameters)))
+    picker = np.linalg.inv(contains(design.groups, design.groups))[design.kept]
+    slacks = [bound.slack for bound in written.bounds]
+    return EquationBlock(
+        parameters,
+        cells,
+        written.free,
+        written.derived,
+        written.logits,
+        slacks,
+        inside,
+        form,
+        picker,
+    )
+
+
+def _structure(specification: Specification, first: int, cells: Ints) -> tuple[list[str], Block]:
+    if specification.structure is None:
+        labels = [f"m{number}" for number in range(1, len(cells))]
+        return labels, FreeClasses(first + np.arange(len(labels)), cells)
+    terms, design = specification.loglinear
+    form = LinearForm(LOGIT, design, np.zeros(len(cells)), np.zeros((0, len(terms))), np.zeros(0))
+    return term_labels("g", terms), LinearBlock(first + np.arange(len(terms)), cells, form)

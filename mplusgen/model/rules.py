@@ -1,0 +1,152 @@
+"""Item rules as data: a design over an item's reachable attribute groups, and a link."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from mplusgen.arrays import Bools, Floats, Ints
+from mplusgen.errors import InputError
+from mplusgen.model.hierarchy import Hierarchy
+from mplusgen.model.links import IDENTITY, LOG, LOGIT, Link
+
+MAX_GROUPS = 256
+Term = tuple[int, ...]
+"""The positions of a term's attributes. The intercept has none."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Effects of up to `order` attributes add up on `link`, or one effect opens at a `gate`.
+
+    `reported` is the scale of further effects that are derived for the reader.
+    """
+
+    name: str
+    title: str
+    link: Link = LOGIT
+    order: int | None = None
+    gate: Callable[[Ints], Bools] | None = None
+    reported: Link | None = None
+
+    def capped(self, order: int | None) -> Rule:
+        """An LCDM with no interaction above `order`. Other rules have no order to choose."""
+        if order is None or self.name != "lcdm":
+            return self
+        if order < 1:
+            raise InputError("The highest interaction order must be 1 or more.")
+        return replace(self, name=f"lcdm:{order}", title=f"LCDM to order {order}", order=order)
+
+
+RULES = {
+    rule.name: rule
+    for rule in (
+        Rule("lcdm", "LCDM"),
+        Rule("dina", "DINA", gate=lambda groups: np.asarray(groups.all(axis=1))),
+        Rule("dino", "DINO", gate=lambda groups: np.asarray(groups.any(axis=1))),
+        Rule("crum", "C-RUM", order=1),
+        Rule("rrum", "Reduced RUM", LOG, order=1),
+        Rule("gdina", "G-DINA", reported=IDENTITY),
+        Rule("acdm", "A-CDM", IDENTITY, order=1),
+    )
+}
+_ALIASES = {"llm": "crum", "reducedrum": "rrum", "ncrum": "rrum", "hdcm": "lcdm"}
+
+
+def rule_named(text: str) -> Rule:
+    """A rule by its name in any usual spelling, such as `C-RUM`, or `lcdm:2` for a capped LCDM."""
+    name, _, order = re.sub(r"[\s_-]", "", text.lower()).partition(":")
+    name = _ALIASES.get(name, name)
+    if name not in RULES or (order and not (name == "lcdm" and order.isdecimal())):
+        raise InputError(f"{text!r} is not an item rule. Choose from {', '.join(RULES)}.")
+    return RULES[name].capped(int(order) if order else None)
+
+
+def contains(sets: Ints, terms: Ints) -> Floats:
+    """1 where a set of attributes (row) holds all of a term's attributes (column)."""
+    return np.asarray((1.0 - sets) @ terms.T == 0, dtype=float)
+
+
+def by_size(sets: Ints) -> Ints:
+    """Sets of attributes in the order of the literature: 000, 100, 010, 001, 110, ..."""
+    return sets[np.lexsort([*(-sets.T[::-1]), sets.sum(axis=1)])]
+
+
+def positions(sets: Ints) -> list[Term]:
+    return [tuple(k for k, held in enumerate(row) if held) for row in sets.tolist()]
+
+
+@dataclass(frozen=True, eq=False)
+class ItemDesign:
+    """One rule on one set of required attributes. Items that share both share this."""
+
+    rule: Rule
+    required: Term
+    hierarchy: Hierarchy
+
+    @cached_property
+    def groups(self) -> Ints:
+        """The reachable groups, as profiles that are 0 outside the required attributes."""
+        groups = by_size(self.hierarchy.profiles(self.required))
+        if len(groups) > MAX_GROUPS and not self.rule.gate:
+            raise InputError(
+                f"An item with {len(self.required)} attributes has {len(groups):,} attribute "
+                f"groups. The limit for {self.rule.title} is {MAX_GROUPS}; DINA and DINO have none."
+            )
+        return groups
+
+    @property
+    def gated(self) -> bool:
+        return self.rule.gate is not None and len(self.required) > 1
+
+    @cached_property
+    def kept(self) -> Bools:
+        """Which groups have a term. Prerequisites within a term do not count towards its order."""
+        if self.gated:
+            return np.isin(np.arange(len(self.groups)), (0, len(self.groups) - 1))
+        order = self.hierarchy.leading(self.groups).sum(axis=1)
+        return np.asarray(order <= (self.rule.order or len(self.required)))
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        return positions(self.groups[self.kept])
+
+    @cached_property
+    def cell_of_group(self) -> Ints:
+        """A cell is a set of groups that the rule gives one probability."""
+        if self.rule.gate is None or not self.gated:
+            return np.arange(len(self.groups))
+        return self.rule.gate(self.groups[:, self.required]).astype(int)
+
+    @cached_property
+    def matrix(self) -> Floats:
+        """Cells by terms."""
+        return np.tri(2) if self.gated else contains(self.groups, self.groups[self.kept])
+
+    @cached_property
+    def neighbours(self) -> list[tuple[int, int]]:
+        """Pairs of cells, lower first, that differ by the mastery of one attribute."""
+        if self.gated:
+            return [(0, 1)]
+        size = self.groups.sum(axis=1)
+        step = (contains(self.groups, self.groups) == 1) & (size[:, None] == size + 1)
+        return [(lower, upper) for upper, lower in np.argwhere(step).tolist()]
+
+    @cached_property
+    def rises(self) -> Floats:
+        """The distinct sums of terms that monotonicity keeps positive, one a row."""
+        rows = (tuple(self.matrix[upper] - self.matrix[lower]) for lower, upper in self.neighbours)
+        return np.array(list(dict.fromkeys(rows))).reshape(-1, self.matrix.shape[1])
+
+    def group_of(self, profiles: Ints) -> Ints:
+        """The group that each profile falls in."""
+        powers = 2 ** np.arange(
+            len(self.required), dtype=object if len(self.required) > 62 else int
+        )
+        known = self.groups[:, self.required] @ powers
+        order = np.argsort(known)
+        return order[np.searchsorted(known[order], profiles[:, self.required] @ powers)]

@@ -1,0 +1,82 @@
+"""A diagnostic model as its author thinks of it: Q-matrix, hierarchy, item rules and structure."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+from mplusgen.arrays import Floats, Ints
+from mplusgen.errors import InputError
+from mplusgen.model.hierarchy import Hierarchy
+from mplusgen.model.qmatrix import QMatrix
+from mplusgen.model.rules import ItemDesign, Rule, Term, by_size, contains, positions
+
+MAX_STRUCTURAL_TERMS = 2048
+
+
+def structure_order(text: str) -> int | None:
+    """The order of the log-linear structure that `text` names; None for the saturated one."""
+    name = re.sub(r"[\s_-]", "", text.lower())
+    if name in ("saturated", "independent"):
+        return None if name == "saturated" else 1
+    if match := re.fullmatch(r"loglinear:([1-9][0-9]{0,2})", name):
+        return int(match[1])
+    raise InputError(
+        f"{text!r} is not a structural model. Choose saturated, independent or loglinear:N, "
+        "where N is the highest order, such as loglinear:2."
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Specification:
+    """`rules` has one entry for each item. `structure` is a log-linear order, or None: saturated."""
+
+    q: QMatrix
+    hierarchy: Hierarchy
+    rules: tuple[Rule, ...]
+    structure: int | None = None
+    monotone: bool = True
+
+    def __post_init__(self) -> None:
+        q = self.q
+        if len(self.rules) != len(q.items) or self.hierarchy.attributes != q.attributes:
+            raise InputError("The rules and the hierarchy must belong to the Q-matrix.")
+
+    @cached_property
+    def profiles(self) -> Ints:
+        return self.hierarchy.profiles()
+
+    @cached_property
+    def designs(self) -> tuple[ItemDesign, ...]:
+        keys = [(rule, self.q.required(item)) for item, rule in enumerate(self.rules)]
+        distinct = {key: ItemDesign(*key, self.hierarchy) for key in keys}
+        return tuple(distinct[key] for key in keys)
+
+    @cached_property
+    def loglinear(self) -> tuple[list[Term], Floats]:
+        """The structure's terms, and the design that gives each class's log odds against the last.
+
+        A term that holds both an attribute and its prerequisite is aliased with a shorter one.
+        """
+        assert self.structure is not None
+        terms = by_size(self.hierarchy.leading(self.profiles))[1:]
+        terms = terms[terms.sum(axis=1) <= self.structure]
+        if len(terms) > MAX_STRUCTURAL_TERMS:
+            raise InputError(
+                f"This log-linear structure has {len(terms):,} terms, and the limit is "
+                f"{MAX_STRUCTURAL_TERMS:,}. Choose a lower order or the saturated structure."
+            )
+        return positions(terms), contains(self.profiles, terms) - 1
+
+    @property
+    def structure_name(self) -> str:
+        names = {None: "saturated", 1: "independent"}
+        return names.get(self.structure, f"loglinear:{self.structure}")
+
+    @property
+    def title(self) -> str:
+        rules = " + ".join(dict.fromkeys(rule.title for rule in self.rules))
+        hierarchy = " with an attribute hierarchy" if self.hierarchy.edges else ""
+        order = "monotone" if self.monotone else "no order constraints"
+        return f"{rules}{hierarchy}, {order}, {self.structure_name} structure"
