@@ -59,8 +59,7 @@ class Responses:
     @cached_property
     def counts(self) -> Floats:
         """How many people each row adds to the sample: none, if it has no answers."""
-        counts = self.answered * (1.0 if self.frequencies is None else self.frequencies)
-        return counts if self.weights is None else counts * (self.weights > 0)
+        return np.asarray(self.answered * (1.0 if self.frequencies is None else self.frequencies))
 
     @property
     def n(self) -> int:
