@@ -1,0 +1,202 @@
+"""Reads the data file of Mplus input the way that Mplus does."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+
+import numpy as np
+import pandas as pd
+
+from mplusgen.arrays import Floats
+from mplusgen.errors import InputError, listed
+from mplusgen.inputs.responses import MISSING, Responses
+from mplusgen.mplus.syntax.setup import Setup
+
+_DESCRIPTOR = re.compile(
+    r"([0-9]{0,4})[FIEG]([0-9]{1,3})(?:\.([0-9]{1,2}))?|([0-9]{0,4})X|T([0-9]{1,4})|/"
+)
+
+
+@dataclass(frozen=True)
+class Records:
+    """`values` is respondents by variables, NaN for a missing symbol. `fields` are on each line."""
+
+    values: Floats
+    fields: set[int]
+
+
+def locate(name: str, folder: Path) -> Path | None:
+    """The file as named, else its base name in `folder`: paths from another computer are usual."""
+    base = PureWindowsPath(name).name
+    try:
+        for path in (folder / name.replace("\\", "/"), folder / base):
+            if base and path.is_file():
+                return path
+        return next(
+            (p for p in sorted(folder.iterdir()) if p.name.lower() == base.lower() and p.is_file()),
+            None,
+        )
+    except (OSError, ValueError):
+        return None
+
+
+class _Numbers(dict[str, float]):
+    def __init__(self, symbols: Sequence[str]) -> None:
+        super().__init__(dict.fromkeys(symbols, np.nan))
+
+    def __missing__(self, text: str) -> float:
+        if not re.fullmatch(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eEdD][+-]?[0-9]+)?", text):
+            raise KeyError(text)
+        self[text] = float(text.lower().replace("d", "e"))
+        return self[text]
+
+
+def _unreadable(name: str, line: int, text: str) -> InputError:
+    what = "an empty field" if not text else f"{text[:30]!r}"
+    return InputError(
+        f"{name}, line {line}: Mplus cannot read {what}. Its data are numbers with no header, "
+        "and a symbol for missing values must be declared with MISSING."
+    )
+
+
+def free_records(name: str, text: str, width: int, symbols: Sequence[str]) -> Records:
+    """Mplus reads on across lines until it has `width` values, and drops the rest of that line."""
+    number = _Numbers(symbols).__getitem__
+    values: list[float] = []
+    fields, needed = set(), width
+    for line, row in enumerate(text.rstrip("\x1a").split("\n"), 1):
+        if "," in row:
+            cells = re.split(r"\s*,\s*|\s+", row.strip().removesuffix(","))
+        elif not (cells := row.split()):
+            continue
+        fields.add(len(cells))
+        try:
+            values += map(number, cells[:needed])
+        except KeyError as error:
+            raise _unreadable(name, line, error.args[0]) from None
+        needed = width if len(cells) >= needed else needed - len(cells)
+    if not values:
+        raise InputError(f"{name} holds no data.")
+    if (
+        needed != width
+        or (max(fields) < width and len(fields) == 1)
+        or min(fields) < width <= max(fields)
+    ):
+        raise InputError(
+            f"{name} has {listed(sorted(fields))} values on a line, but NAMES lists {width} variables. "
+            "Mplus would read on into the next line, and mix up or halve the respondents."
+        )
+    return Records(np.array(values).reshape(-1, width), fields)
+
+
+def _fields(layout: str) -> Iterator[tuple[int, slice, int]]:
+    """Each field of a Fortran format: its line in the record, its columns and implied decimals."""
+    layout = layout.upper().replace("/", ",/,")
+    while group := re.search(r"([0-9]{0,3})\(([^()]*)\)", layout):
+        layout = (
+            layout[: group.start()] + f"{group[2]}," * int(group[1] or 1) + layout[group.end() :]
+        )
+        if len(layout) > 100_000:
+            raise InputError("The FORMAT has too many fields.")
+    line = column = 0
+    for part in layout.replace(",", " ").split():
+        if (match := _DESCRIPTOR.fullmatch(part)) is None:
+            raise InputError(f"The FORMAT descriptor {part!r} is not read. Use F, I, X, T and /.")
+        repeat, size, decimals, skip, tab = match.groups()
+        if size is None:
+            line, column = (
+                (line + 1, 0)
+                if part == "/"
+                else (line, int(tab) - 1 if tab else column + int(skip or 1))
+            )
+            continue
+        for _ in range(int(repeat or 1)):
+            yield line, slice(column, column := column + int(size)), int(decimals or 0)
+
+
+def fixed_records(name: str, text: str, layout: str, width: int, symbols: Sequence[str]) -> Records:
+    """A blank field is 0, unless BLANK is among the missing symbols."""
+    fields = list(_fields(layout))
+    if len(fields) < width:
+        raise InputError(f"The FORMAT has {len(fields)} fields, but there are {width} variables.")
+    lines, height = text.rstrip("\n\x1a").split("\n"), fields[-1][0] + 1
+    if len(lines) % height:
+        raise InputError(f"{name} has {len(lines)} lines, but each respondent takes {height}.")
+    numbers = _Numbers(symbols)
+    numbers[""] = np.nan if "BLANK" in symbols else 0.0
+    values = np.empty((len(lines) // height, width))
+    for variable, (line, columns, decimals) in enumerate(fields[:width]):
+        cells = [row[columns].strip() for row in lines[line::height]]
+        try:
+            values[:, variable] = [
+                numbers[cell] / (1 if "." in cell else 10**decimals) for cell in cells
+            ]
+        except KeyError as error:
+            raise _unreadable(
+                name, cells.index(error.args[0]) * height + line + 1, error.args[0]
+            ) from None
+    return Records(values, {len(fields)})
+
+
+def read_records(name: str, text: str, setup: Setup) -> Records:
+    layout, symbols = setup.text("DATA", "FORMAT"), [setup.symbol] if setup.symbol else []
+    if layout.upper() in ("", "FREE"):
+        return free_records(name, text, len(setup.names), symbols)
+    return fixed_records(name, text, layout, len(setup.names), symbols)
+
+
+def declared_columns(records: Records, setup: Setup) -> dict[str, Floats]:
+    """Each variable's values after NOBSERVATIONS and MISSING."""
+    limit = setup.text("DATA", "NOBSERVATIONS")
+    columns = dict(
+        zip(setup.names, records.values[: int(limit) if limit.isdecimal() else None].T, strict=True)
+    )
+    for variable, ranges in setup.missing.items():
+        for low, high in ranges:
+            column = columns[variable]
+            columns[variable] = np.where((low <= column) & (column <= high), np.nan, column)
+    return columns
+
+
+def to_responses(
+    name: str, columns: Mapping[str, Floats], setup: Setup, items: Sequence[str]
+) -> Responses:
+    """Mplus scores an item's lower value 0 and its higher 1, whatever the two are."""
+    values = np.empty((len(columns[setup.items[0]]), len(items)), dtype=np.int8)
+    for number, variable in enumerate(setup.items):
+        column = columns[variable]
+        seen = np.unique(column[~np.isnan(column)])
+        if len(seen) > 2 or (len(seen) == 1 and seen[0] not in (0, 1)):
+            raise InputError(
+                f"In {name}, {variable} takes the values {listed(f'{each:g}' for each in seen)}, but a binary "
+                "item has two. Declare a missing code with MISSING, and check that NAMES lists the columns in order."
+            )
+        values[:, number] = np.where(
+            np.isnan(column), MISSING, column == (seen[1] if len(seen) == 2 else 1)
+        )
+    keep = np.ones(len(values), dtype=bool)
+    if setup.text("DATA", "LISTWISE").upper() == "ON":
+        keep = (values != MISSING).all(axis=1)
+    role = {
+        key: columns[variable][keep] for key, variable in setup.roles.items() if variable in columns
+    }
+    if gaps := [
+        key for key, column in role.items() if key != "IDVARIABLE" and np.isnan(column).any()
+    ]:
+        raise InputError(f"In {name}, the {gaps[0]} variable has missing values.")
+    if lacking := [key for key in setup.roles if key not in role and key != "IDVARIABLE"]:
+        raise InputError(f"{name} lacks the {lacking[0]} variable. Give the data with --data.")
+    return Responses(
+        items=tuple(items),
+        values=values[keep],
+        ids=id_texts(role["IDVARIABLE"]) if "IDVARIABLE" in role else None,
+        id_name=setup.roles.get("IDVARIABLE", "id"),
+        weights=role.get("WEIGHT"),
+        frequencies=role.get("FREQWEIGHT"),
+        clusters=pd.factorize(role["CLUSTER"])[0] if "CLUSTER" in role else None,
+    )
+
+
+def id_texts(ids: Floats) -> np.ndarray[tuple[int], np.dtype[np.object_]]:
+    return np.array(["" if each != each else f"{each:.16g}" for each in ids.tolist()], dtype=object)

@@ -1,0 +1,105 @@
+"""Finds and starts Mplus. It has been tested only with a stand-in program."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
+
+from mplusgen.errors import InputError, ModelError
+
+_NAMES = ("mplus", "Mplus", "mpdemo", "Mpdemo", "Mpdemo9", "Mpdemo8", "Mpdemo7")
+
+
+def usual_places(platform: str = sys.platform) -> list[tuple[Path, str]]:
+    """Folders and patterns under them, the full program before the demo."""
+    if platform == "win32":
+        programs = Path(os.environ.get("PROGRAMFILES", r"C:\Program Files"))
+        return [(programs, "Mplus/Mplus.exe"), (programs, "Mplus Demo/Mpdemo*.exe")]
+    if platform == "darwin":
+        return [(Path("/Applications"), "Mplus/mplus"), (Path("/Applications"), "MplusDemo/mpdemo")]
+    return [
+        (Path("/opt"), pattern)
+        for pattern in ("mplus/*/mplus", "mplus/mplus", "mplus*/mpdemo", "mplus*/*/mpdemo")
+    ]
+
+
+def find_mplus(given: str | None = None) -> Path:
+    """`given`, which may be a folder; else MPLUS_COMMAND, the search path and the usual places."""
+    given = given or os.environ.get("MPLUS_COMMAND")
+    if found := next(filter(None, _candidates(given)), None):
+        return Path(found).absolute()
+    if given:
+        raise InputError(f"There is no program to run at {given!r}.")
+    places = ", ".join(str(folder / pattern) for folder, pattern in usual_places())
+    raise InputError(
+        f"Mplus was not found. Tried {', '.join(_NAMES)} on the search path, then {places}. "
+        "Give its path with --mplus PATH, or leave --mplus out to fit natively."
+    )
+
+
+def _candidates(given: str | None) -> Iterator[str | None]:
+    if given and not Path(given).is_dir():
+        yield shutil.which(given)
+        return
+    for demo in (False, True):
+        yield from (shutil.which(name, path=given) for name in _NAMES if ("demo" in name) == demo)
+        for folder, pattern in [] if given else usual_places():
+            if ("demo" in pattern.lower()) == demo:
+                yield from map(shutil.which, map(str, sorted(folder.glob(pattern), reverse=True)))
+
+
+def run_mplus(program: Path, source: Path, seconds: float) -> Path:
+    """Run `source` in its own folder, and return the output that this run wrote.
+
+    An earlier output is first renamed, so that it is neither lost nor taken for the new one.
+    """
+    output = source.with_suffix(".out")
+    if source == output:
+        raise InputError(f"{source.name} is an output. Mplus needs the input file.")
+    earlier = next(
+        p for n in count(1) if not (p := source.with_suffix(f".previous{n}.out")).exists()
+    )
+    name = f".{os.sep}{source.name}" if source.name.startswith("-") else source.name
+    try:
+        if output.exists():
+            output.rename(earlier)
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+            status = _wait([str(program), name], source.parent, scratch, seconds)
+        if output.exists():
+            return output
+        raise ModelError(f"Mplus ended with status {status} and wrote no {output.name}.")
+    except OSError as error:
+        raise InputError(f"Cannot run {program}: {error.strerror}.") from None
+    finally:
+        if earlier.exists() and not output.exists():
+            earlier.rename(output)
+
+
+def _wait(command: list[str], folder: Path, scratch: str, seconds: float) -> int:
+    quiet = subprocess.DEVNULL
+    environment = os.environ | {"TMPDIR": scratch}
+    with subprocess.Popen(
+        command,
+        cwd=folder,
+        env=environment,
+        stdin=quiet,
+        stdout=quiet,
+        stderr=quiet,
+        start_new_session=True,
+    ) as process:
+        try:
+            return process.wait(seconds)
+        except subprocess.TimeoutExpired:
+            raise ModelError(
+                f"Mplus was stopped after {seconds:g} seconds. Raise --timeout."
+            ) from None
+        finally:
+            # On Linux the command is a script that starts the real program.
+            if process.poll() is None and sys.platform != "win32":
+                os.killpg(process.pid, signal.SIGKILL)
+            process.kill()

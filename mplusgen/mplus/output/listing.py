@@ -1,0 +1,272 @@
+"""What an Mplus output prints, as checked numbers and tables. It needs no model."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mplusgen.estimation.covariance import AT_BOUND
+from mplusgen.findings import Finding, has_error
+from mplusgen.model.links import LOGIT_LIMIT
+from mplusgen.mplus.output.messages import read_messages
+from mplusgen.mplus.output.sections import (
+    NATIVE_BANNER,
+    Part,
+    Sections,
+    fields,
+    split_sections,
+    value,
+)
+
+_STATISTICS = {
+    "Number of observations": "n",
+    "Number of dependent variables": "n_dependent",
+    "Number of categorical latent variables": "n_class_variables",
+    "Loglikelihood change": "criterion",
+    "Number of Free Parameters": "n_parameters",
+    "H0 Value": "loglikelihood",
+    "H0 Scaling Correction Factor": "scaling",
+    "Akaike (AIC)": "aic",
+    "Bayesian (BIC)": "bic",
+    "Sample-Size Adjusted BIC": "adjusted_bic",
+    "Entropy": "entropy",
+}
+_FIT = "MODEL FIT INFORMATION|TESTS OF MODEL FIT"
+_FINAL = "FINAL CLASS COUNTS AND PROPORTIONS FOR THE LATENT CLASS(ES| PATTERNS) BASED ON "
+_COUNTS = {
+    "count": _FINAL + "THE ESTIMATED MODEL",
+    "posterior_count": _FINAL + "ESTIMATED POSTERIOR PROBABILITIES",
+    "modal_count": f"({_FINAL}|CLASSIFICATION OF INDIVIDUALS BASED ON )THEIR MOST LIKELY LATENT CLASS MEMBERSHIP",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """A row of MODEL RESULTS. `printed` is the estimate as it stands; the rest are cleaned.
+
+    `block` is the line that it falls under, such as `Latent Class 2`, and `kind` its subheading.
+    """
+
+    block: str
+    kind: str
+    name: str
+    printed: float
+    se: float
+    z: float
+    p: float
+    flag: str | None
+
+    @property
+    def estimate(self) -> float:
+        """A threshold at Mplus's limit stands for infinity, so it is no number."""
+        return (
+            math.nan if self.flag == AT_BOUND and abs(self.printed) >= LOGIT_LIMIT else self.printed
+        )
+
+
+@dataclass(frozen=True)
+class SavedFile:
+    """`columns` are the names in the file's order, and `layout` its Fortran format."""
+
+    name: str
+    columns: list[str]
+    layout: str = ""
+    missing: str = "*"
+
+
+@dataclass
+class Listing:
+    """`categories` gives each item's (proportion, count) by category. `decimals` are the estimates'."""
+
+    path: Path
+    sections: Sections
+    statistics: dict[str, float] = field(default_factory=dict)
+    counts: dict[str, list[float]] = field(default_factory=dict)
+    categories: list[tuple[str, list[tuple[float, float]]]] = field(default_factory=list)
+    estimates: list[Estimate] = field(default_factory=list)
+    decimals: int = 3
+    saved: SavedFile | None = None
+    results: SavedFile | None = None
+    findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def native(self) -> bool:
+        return self.sections.banner.startswith(NATIVE_BANNER)
+
+    @property
+    def version(self) -> str | None:
+        match = re.match(r"Mplus (?:VERSION )?(.*)", self.sections.banner)
+        return match[1] if match else None
+
+    @property
+    def converged(self) -> bool:
+        failures = ("mplus-not-converged", "cut-off", "no-results")
+        return bool(self.estimates) and not any(each.code in failures for each in self.findings)
+
+    def whole(self, key: str) -> int | None:
+        return round(self.statistics[key]) if key in self.statistics else None
+
+    def rows(self, block: str, kind: str) -> list[Estimate]:
+        return [row for row in self.estimates if row.block == block and row.kind == kind]
+
+    @property
+    def thresholds(self) -> list[list[Estimate]]:
+        """Classes by thresholds, for a model with one class variable."""
+        found: dict[str, list[Estimate]] = {}
+        for row in self.estimates:
+            if row.kind == "Thresholds" and re.fullmatch(r"Latent Class \d+", row.block):
+                found.setdefault(row.block, []).append(row)
+        return list(found.values())
+
+    @property
+    def means(self) -> list[Estimate]:
+        return self.rows("Categorical Latent Variables", "Means")
+
+    @property
+    def new(self) -> list[Estimate]:
+        return self.rows("New/Additional Parameters", "")
+
+    def unreadable(self, part: Part, line: int, text: str) -> None:
+        message = f"A line of {part.heading} could not be read, so that section is incomplete."
+        mend = "Run Mplus again if the file was edited; otherwise report this line."
+        self.findings.append(
+            Finding("unreadable-section", "error", message, line, text=text.strip(), mend=mend)
+        )
+
+
+def read_listing(path: Path, text: str) -> Listing:
+    sections = split_sections(path, text)
+    listing = Listing(path, sections, findings=read_messages(sections))
+    if not sections.finished:
+        message = "The output stops before its end: the run was interrupted, or is still going."
+        listing.findings.append(
+            Finding("cut-off", "error", message, mend="Run Mplus again, to the end.")
+        )
+        # The last line may have lost digits.
+        del sections.parts[-1].lines[-1:]
+    for pattern in ("SUMMARY OF ANALYSIS", _FIT, "CLASSIFICATION QUALITY"):
+        if part := sections.find(pattern):
+            _read_statistics(listing, part)
+    if listing.statistics.get("n_class_variables") == 1:
+        for key, pattern in _COUNTS.items():
+            if part := sections.find(pattern):
+                listing.counts[key] = list(_read_counts(listing, part))
+    if part := sections.find(
+        "UNIVARIATE PROPORTIONS AND COUNTS.*|SUMMARY OF CATEGORICAL DATA PROPORTIONS"
+    ):
+        _read_categories(listing, part)
+    if part := sections.find("MODEL RESULTS"):
+        _read_estimates(listing, part)
+    listing.saved = _read_saved(
+        sections.find("SAVEDATA INFORMATION"), "Order (and format )?of variables"
+    )
+    listing.results = _read_saved(sections.find("RESULTS SAVING INFORMATION"), "Order of data")
+    if not listing.estimates and not has_error(listing.findings):
+        message = "The output holds no MODEL RESULTS."
+        listing.findings.append(
+            Finding("no-results", "error", message, mend="Run Mplus again, and read its messages.")
+        )
+    return listing
+
+
+def _read_statistics(listing: Listing, part: Part) -> None:
+    for number, line in part.lines:
+        label = next((each for each in _STATISTICS if line.lstrip().startswith(each)), None)
+        if label is None or line.strip() == label or _STATISTICS[label] in listing.statistics:
+            continue
+        if (found := fields("statistic", line.replace(label, f"{label} ", 1))) is None:
+            listing.unreadable(part, number, line)
+        elif found[0] == label and math.isfinite(value(found[1])):
+            listing.statistics[_STATISTICS[label]] = value(found[1])
+
+
+def _read_counts(listing: Listing, part: Part) -> Iterator[float]:
+    for number, line in part.lines:
+        if line.startswith(("Average", "Classification", "Logits")):
+            return
+        if re.match(r"\s+[0-9]", line):
+            if (found := fields("count", line)) is None:
+                listing.unreadable(part, number, line)
+            yield value(found[1]) if found else math.nan
+
+
+def _read_categories(listing: Listing, part: Part) -> None:
+    for number, line in part.lines:
+        if re.fullmatch(r" {4}\S+", line):
+            listing.categories.append((line.strip(), []))
+        elif line.lstrip().startswith("Category") and listing.categories:
+            if (found := fields("category", line)) is None:
+                listing.unreadable(part, number, line)
+            else:
+                listing.categories[-1][1].append(
+                    (value(found[1]), value(found[2]) if found[2:] else math.nan)
+                )
+
+
+def _read_estimates(listing: Listing, part: Part) -> None:
+    block = kind = ""
+    tested = any("Est./S.E." in line for _, line in part.lines[:8])
+    for number, line in part.lines:
+        text, indent = line.strip(), len(line) - len(line.lstrip())
+        if not text or indent > 12:
+            continue
+        if indent == 0 or text == "New/Additional Parameters":
+            block, kind = text, ""
+        elif not re.search(r"[0-9]\.[0-9]|\*{3}", text) and indent < 4:
+            kind = " ".join(text.split())
+        elif (found := fields("estimate", line)) is None or (tested and len(found) < 5):
+            listing.unreadable(part, number, line)
+        else:
+            numbers = [value(each) for each in (found[1:5] if tested else found[1:2])]
+            listing.estimates.append(_estimate(block, kind, found[0], *numbers))
+            listing.decimals = max(listing.decimals, len(found[1].partition(".")[2]))
+
+
+def _estimate(
+    block: str,
+    kind: str,
+    name: str,
+    printed: float,
+    se: float = math.inf,
+    z: float = math.nan,
+    p: float = math.nan,
+) -> Estimate:
+    """Mplus marks a fixed value by 999 and an active bound only by a standard error of 0."""
+    flag = None
+    if math.isnan(printed) or math.isnan(se):
+        flag = "overflow"
+    elif z == 999 or (se == 0 and abs(printed) < 0.001):
+        flag = "fixed" if z == 999 and abs(printed) < LOGIT_LIMIT else AT_BOUND
+    elif abs(printed) == LOGIT_LIMIT and kind == "Thresholds":
+        flag = AT_BOUND
+    if flag or math.isinf(se):
+        se = z = p = math.nan
+    return Estimate(block, kind, name, printed, se, z, p, flag)
+
+
+def _read_saved(part: Part | None, opening: str) -> SavedFile | None:
+    """The first file that the section describes. Old versions name it after its variables."""
+    entries: list[tuple[str, list[str]]] = []
+    for _, line in part.lines if part else []:
+        if re.match(r"  \S", line):
+            entries.append((line.strip(), []))
+        elif re.match(r"    \S", line) and entries:
+            entries[-1][1].append(line.strip())
+
+    def under(pattern: str) -> list[str]:
+        return next((lines for title, lines in entries if re.fullmatch(pattern, title)), [])
+
+    name, columns = "".join(under("Save file")), under(opening)
+    if not name or not columns:
+        return None
+    if "data" in opening:
+        return SavedFile(name, columns)
+    rows = [fields("saved", line) or (line,) for line in columns]
+    symbol = next(
+        (title.split()[-1] for title, _ in entries if title.startswith("Save missing symbol")), "*"
+    )
+    layout = " ".join(row[1] for row in rows) if all(len(row) == 2 for row in rows) else ""
+    return SavedFile(name, [row[0] for row in rows], layout, symbol)

@@ -1,0 +1,90 @@
+"""The files that SAVEDATA writes: class probabilities, and estimates to eight digits."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from mplusgen.arrays import Floats
+from mplusgen.errors import InputError
+from mplusgen.inputs.files import read_text
+from mplusgen.mplus.data_file import fixed_records, free_records, locate
+from mplusgen.mplus.output.listing import Listing
+from mplusgen.mplus.syntax.setup import Setup
+
+
+@dataclass(frozen=True)
+class SavedRows:
+    """`columns` holds the variables under their names in NAMES. `posteriors` may have no columns."""
+
+    name: str
+    columns: dict[str, Floats]
+    posteriors: Floats
+
+
+def read_saved_rows(listing: Listing, setup: Setup) -> SavedRows | None:
+    """The SAVEDATA file by the layout that the output states; None if it is not there."""
+    saved = listing.saved
+    if saved is None or (path := locate(saved.name, listing.path.parent)) is None:
+        return None
+    text, width = read_text(path), len(saved.columns)
+    sizes = [int(size) for size in re.findall(r"[FIE]([0-9]+)", saved.layout)]
+    # Fields can touch, so widths come first. A row too long for one record runs over lines.
+    if sizes and len(text.partition("\n")[0].rstrip()) == sum(sizes):
+        values = fixed_records(
+            path.name, text, saved.layout, width, ["*" * n for n in range(1, 30)]
+        ).values
+    else:
+        values = free_records(path.name, _rejoined(text, width), width, ["*"]).values
+    if re.fullmatch(r"-?[0-9.]+", saved.missing):
+        values[values == float(saved.missing)] = np.nan
+    # Names are printed cut to eight characters, so those that then agree go by their order.
+    left = list(enumerate(saved.columns))
+    columns = {}
+    for variable in (*setup.items, *setup.roles.values()):
+        if found := next((each for each in left if each[1][:8] == variable[:8].upper()), None):
+            left.remove(found)
+            columns[variable] = values[:, found[0]]
+    last = [k for k, name in left if re.fullmatch("CPROB[0-9]+", name)][-setup.n_classes :]
+    return SavedRows(path.name, columns, values[:, last])
+
+
+def _rejoined(text: str, width: int) -> str:
+    cells = text.split()
+    if len(cells) % width:
+        raise InputError(
+            f"The saved file does not have the {width} values a row that the output states."
+        )
+    return "\n".join(
+        " ".join(cells[start : start + width]) for start in range(0, len(cells), width)
+    )
+
+
+def read_results(listing: Listing, printed: Floats) -> tuple[Floats, Floats] | None:
+    """Estimates and errors from the RESULTS file, if it is there and belongs to this run.
+
+    `printed` are the output's estimates in the file's order, which is that of TECH1.
+    """
+    saved = listing.results
+    if saved is None or (path := locate(saved.name, listing.path.parent)) is None:
+        return None
+    try:
+        numbers = np.array(read_text(path).replace("D", "E").split(), dtype=float)
+    except (ValueError, InputError):
+        return None
+    blocks = [
+        name
+        for name in saved.columns
+        if name.startswith(("Parameter estimates", "Standard errors"))
+    ]
+    names = [name for name in saved.columns if name not in blocks]
+    size = len(printed)
+    if len(blocks) != 2 or len(numbers) != 2 * size + len(names) or "H0 Loglikelihood" not in names:
+        return None
+    loglikelihood = numbers[2 * size + names.index("H0 Loglikelihood")]
+    same_fit = abs(
+        loglikelihood - listing.statistics.get("loglikelihood", np.nan)
+    ) < 6e-4 + 1e-7 * abs(loglikelihood)
+    if not same_fit or np.any(np.abs(numbers[:size] - printed) > 6e-4):
+        return None
+    return numbers[:size], numbers[size : 2 * size]

@@ -1,0 +1,164 @@
+"""An output's printed results as tables, whatever its model."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mplusgen.estimation.covariance import AT_BOUND
+from mplusgen.findings import Finding
+from mplusgen.model.links import expit
+from mplusgen.mplus.output.listing import Estimate, Listing
+from mplusgen.results import Result, Section, finding_sections
+
+
+def estimate_table(rows: Sequence[Estimate], **leading: Sequence[object]) -> pd.DataFrame:
+    numbers = {
+        key: np.array([getattr(row, key) for row in rows], float)
+        for key in ("estimate", "se", "z", "p")
+    }
+    flags = {
+        "at_bound": [row.flag == AT_BOUND for row in rows],
+        "note": pd.Series([row.flag for row in rows], dtype=object),
+    }
+    return pd.DataFrame({**leading, **numbers, **flags})
+
+
+def item_names(listing: Listing, known: Sequence[str] = ()) -> list[str] | None:
+    """The items of a model whose classes each have one threshold for each; else None."""
+    thresholds = listing.thresholds
+    names = [row.name for row in thresholds[0]] if thresholds else []
+    if (
+        not names
+        or any(len(rows) != len(names) for rows in thresholds)
+        or not all(n.endswith("$1") for n in names)
+    ):
+        return None
+    return list(known) if len(known) == len(names) else [name[:-2] for name in names]
+
+
+def printed_tables(
+    listing: Listing, items: Sequence[str] = (), profiles: Sequence[str] = ()
+) -> dict[str, pd.DataFrame]:
+    """The class counts, thresholds and new parameters, where the output has them."""
+    tables = {}
+    if counts := listing.counts.get("count"):
+        columns = {key: each for key, each in listing.counts.items() if len(each) == len(counts)}
+        names = list(profiles) or [str(k + 1) for k in range(len(counts))]
+        shares = np.array(counts) / (sum(counts) or np.nan)
+        tables["classes"] = pd.DataFrame({"profile": names, "proportion": shares, **columns})
+    if thresholds := listing.thresholds:
+        binary = item_names(listing, items)
+        tables["thresholds"] = estimate_table(
+            [row for rows in thresholds for row in rows],
+            **{"class": [k for k, rows in enumerate(thresholds, 1) for _ in rows]},
+            item=[name for rows in thresholds for name in binary or [row.name for row in rows]],
+        )
+    if new := listing.new:
+        tables["new_parameters"] = estimate_table(new, label=[row.name for row in new])
+    return tables
+
+
+def header(listing: Listing) -> dict[str, Any]:
+    """The scalars that every output has in common, None where it lacks one."""
+    found = listing.statistics
+    return {
+        "source": "native" if listing.native else "mplus",
+        "version": listing.version,
+        "n": listing.whole("n"),
+        "n_parameters": listing.whole("n_parameters"),
+        "converged": listing.converged,
+        **{
+            key: found.get(key)
+            for key in ("loglikelihood", "aic", "bic", "adjusted_bic", "scaling", "entropy")
+        },
+    }
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Output(Result):
+    """An output that gives no `Fit`: a failed run, or another kind of model. `reason` says which."""
+
+    listing: Listing
+    items: tuple[str, ...]
+    reason: str
+    findings: tuple[Finding, ...]
+    source: str
+    version: str | None
+    n: int | None
+    n_parameters: int | None
+    converged: bool
+    loglikelihood: float | None
+    aic: float | None
+    bic: float | None
+    adjusted_bic: float | None
+    scaling: float | None
+    entropy: float | None
+
+    @property
+    def classes(self) -> pd.DataFrame | None:
+        return self.tables().get("classes")
+
+    @property
+    def probabilities(self) -> pd.DataFrame | None:
+        """Items by classes. With covariates or factors in the model, these hold where they are 0."""
+        if (items := item_names(self.listing, self.items)) is None:
+            return None
+        table = expit(
+            -np.array([[row.printed for row in rows] for rows in self.listing.thresholds])
+        ).T
+        return pd.DataFrame(
+            table, pd.Index(items, name="item"), [str(k + 1) for k in range(table.shape[1])]
+        )
+
+    @property
+    def parameters(self) -> pd.DataFrame:
+        rows = self.listing.estimates
+        places = [" / ".join(filter(None, (row.block, row.kind))) for row in rows]
+        return estimate_table(
+            rows, label=[row.name for row in rows], item=[None] * len(rows), section=places
+        )
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        summary = pd.DataFrame([header(self.listing)])
+        return {
+            "summary": summary,
+            **printed_tables(self.listing, self.items),
+            "parameters": self.parameters,
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        table, tables = self.probabilities, self.tables()
+        return header(self.listing) | {
+            **{
+                key: tables.get(key)
+                for key in ("classes", "thresholds", "new_parameters", "parameters")
+            },
+            "probabilities": None
+            if table is None
+            else dict(zip(table.index, table.to_numpy(), strict=True)),
+            "findings": self.findings,
+        }
+
+    def sections(self) -> list[Section]:
+        scalars = {key: each for key, each in header(self.listing).items() if each is not None}
+        sections = [
+            Section(
+                "Mplus output",
+                pd.DataFrame(
+                    {
+                        "statistic": scalars.keys(),
+                        "value": pd.Series(scalars.values(), dtype=object),
+                    }
+                ),
+            )
+        ]
+        if (classes := self.classes) is not None:
+            sections.append(Section("Classes", classes))
+        if len(parameters := self.parameters):
+            sections.append(Section("Estimates", parameters.drop(columns=["item", "at_bound"])))
+        return sections + finding_sections(self.findings)

@@ -1,0 +1,201 @@
+"""Turns Mplus output into a `Fit`: the model from its echoed input, the estimates from its results."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mplusgen.arrays import Floats
+from mplusgen.errors import InputError, ModelError, MplusgenError
+from mplusgen.estimation.fit import Fit, parameter_frame
+from mplusgen.findings import Finding
+from mplusgen.inputs.files import PathLike, read_text
+from mplusgen.model.qmatrix import QMatrix
+from mplusgen.mplus.output.listing import Estimate, Listing, read_listing
+from mplusgen.mplus.output.saved_files import read_results
+from mplusgen.mplus.output.tables import Output, header, printed_tables
+from mplusgen.mplus.syntax.program import read_program
+from mplusgen.mplus.syntax.to_model import Syntax, read_syntax
+from mplusgen.results import Section
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ListedFit(Fit):
+    """A fit that was read from an output, with what that output prints."""
+
+    listing: Listing
+    syntax: Syntax
+
+    @property
+    def n_parameters(self) -> int:
+        printed = self.listing.whole("n_parameters")
+        return self.model.n_parameters if printed is None else printed
+
+    @property
+    def aic(self) -> float:
+        return self.listing.statistics.get("aic", super().aic)
+
+    @property
+    def bic(self) -> float:
+        return self.listing.statistics.get("bic", super().bic)
+
+    @property
+    def entropy(self) -> float | None:
+        return self.listing.statistics.get("entropy")
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {
+            "summary": pd.DataFrame([header(self.listing)]),
+            "classes": self.classes,
+            **printed_tables(self.listing, self.model.items, self.model.classes),
+            "probabilities": self.probabilities.reset_index(),
+            "parameters": self.parameters,
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        tables = self.tables()
+        printed = {key: tables.get(key) for key in ("classes", "thresholds", "new_parameters")}
+        return super().to_dict() | header(self.listing) | printed
+
+    def summary(self) -> Section:
+        section = super().summary()
+        entropy = () if self.entropy is None else (f"Entropy {self.entropy:.3f}",)
+        version = f" {self.listing.version}" if self.listing.version else ""
+        return Section(section.title + version, lines=section.lines + entropy)
+
+
+def read_output(path: PathLike, q: QMatrix | None = None) -> ListedFit | Output:
+    """A fit without responses, or the printed tables alone where there can be no fit."""
+    listing = read_listing(Path(path), read_text(path))
+    echo, items, reason = listing.sections.echo, (), "it holds no input"
+    findings = list(listing.findings)
+    failed = [each for each in findings if each.severity == "error"]
+    if (
+        echo is not None
+        and listing.estimates
+        and not any(each.code == "unreadable-section" for each in failed)
+    ):
+        try:
+            if any(len(categories) > 2 for _, categories in listing.categories):
+                raise InputError("Some items have more than two categories.")
+            syntax = read_syntax(echo)
+        except MplusgenError as error:
+            reason = str(error).partition("\n")[0]
+        else:
+            try:
+                return _fit(listing, syntax if q is None else read_syntax(echo, q))
+            except ModelError as error:
+                reason = str(error)
+        message = f"Only the printed tables were read, not the model, so no analysis can use this output. {reason}"
+        findings.append(Finding("model-not-read", "note", message))
+    if echo is not None:
+        items = tuple(read_program(echo).setup.items)
+    return Output(
+        listing, items, failed[0].message if failed else reason, tuple(findings), **header(listing)
+    )
+
+
+def _rows_by_label(
+    listing: Listing, syntax: Syntax
+) -> tuple[list[list[Estimate]], dict[str, Estimate]]:
+    """Thresholds as items by classes, and each parameter's row in the order of TECH1.
+
+    Printed names are cut to eight characters, so rows go by position wherever names repeat.
+    """
+    program = syntax.program
+    items, printed = program.setup.items, listing.thresholds
+    if (
+        [len(rows) for rows in printed] != [len(items)] * program.setup.n_classes
+        or len(listing.means) != len(program.means)
+        or len(listing.new) != len(program.declared)
+    ):
+        raise ModelError("Its MODEL RESULTS do not have the rows that its input calls for.")
+    names, wanted = [row.name[:-2][:8] for row in printed[0]], [item[:8].upper() for item in items]
+    order = (
+        [names.index(name) for name in wanted]
+        if sorted(set(names)) == sorted(wanted)
+        else range(len(items))
+    )
+    table = [[rows[position] for rows in printed] for position in order]
+    rows = {
+        slot.key: row
+        for slots, own in zip(program.thresholds, table, strict=True)
+        for slot, row in zip(slots, own, strict=True)
+    }
+    rows |= {slot.key: row for slot, row in zip(program.means, listing.means, strict=True)}
+    new = {each.label: row for each, row in zip(program.declared, listing.new, strict=True)}
+    return table, {key: rows[key] for key in program.slots} | new
+
+
+def _fit(listing: Listing, syntax: Syntax) -> ListedFit:
+    model = syntax.model
+    table, rows = _rows_by_label(listing, syntax)
+    precision = 10.0**-listing.decimals
+    findings = list(listing.findings)
+    exact = read_results(listing, np.array([row.printed for row in rows.values()]))
+    if exact is not None:
+        rows = {
+            label: replace(row, printed=estimate, se=math.nan if row.flag else se)
+            for (label, row), estimate, se in zip(rows.items(), *exact, strict=True)
+        }
+        findings.append(
+            Finding("results-file", "note", "Estimates have the eight digits of the RESULTS file.")
+        )
+    values = np.nan_to_num(np.array([rows[label].printed for label in model.labels]))
+    if exact is None or not np.isfinite(model.logits(values)).all():
+        values = _nearest(listing, syntax, table, values)
+    if not np.isfinite(model.logits(values)).all():
+        raise ModelError("Its equations are not defined at its printed estimates.")
+
+    listed = [rows[each.label] for each in (*model.parameters, *model.derived)]
+    errors = np.array([row.se for row in listed])
+    stated = parameter_frame(
+        model,
+        values,
+        precision,
+        [row.estimate for row in listed],
+        errors,
+        [row.flag for row in listed],
+    )
+    for column in ("z", "p"):
+        stated[column] = np.where(
+            stated["at_bound"], np.nan, [getattr(row, column) for row in listed]
+        )
+    return ListedFit(
+        model=model,
+        estimates=values,
+        source="native" if listing.native else "mplus",
+        n=listing.whole("n") or 0,
+        loglikelihood=listing.statistics.get("loglikelihood", math.nan),
+        converged=listing.converged,
+        findings=tuple(findings),
+        errors=syntax.program.setup.errors,
+        precision=precision,
+        stated=stated,
+        listing=listing,
+        syntax=syntax,
+    )
+
+
+def _nearest(
+    listing: Listing, syntax: Syntax, table: list[list[Estimate]], rounded: Floats
+) -> Floats:
+    """The parameters that reproduce the printed thresholds, whose rounding errors do not add up."""
+    model = syntax.model
+    logits = np.empty(model.n_cells + model.n_classes)
+    logits[model.cells] = [[-row.printed for row in rows] for rows in table]
+    means = np.array([*(row.printed for row in listing.means), 0.0])
+    counts = np.array(listing.counts.get("count", []))
+    if len(counts) == len(means) and counts[-1] > 1:
+        # Class counts are printed with more digits than their logits.
+        finer = np.log(np.maximum(counts, 1e-300) / counts[-1])
+        means = np.where((counts > 1) & (np.abs(finer - means) < 6e-4), finer, means)
+    logits[model.n_cells :] = means
+    return model.solve(
+        np.where(np.isnan(logits), np.nan_to_num(model.logits(rounded)), logits), rounded
+    )

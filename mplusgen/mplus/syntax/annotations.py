@@ -1,0 +1,76 @@
+"""The user's own names and the class profiles, carried in comments.
+
+They only name things. What the model is comes from the statements alone.
+"""
+
+import json
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from mplusgen.arrays import Ints
+from mplusgen.mplus.syntax.program import Program
+
+MARK = "Written by mplusgen"
+_ENTRY = re.compile(
+    r'^\s*! (Attribute|Item|File) (\w+) = (".*"(?:\s*\n\s*! +\+ ".*")*)', re.MULTILINE
+)
+_PROFILE = re.compile(r"!.*?(?:[\[(]([01](?:[, ]*[01])*)[\])]|(?<![\w#.])([01]+)\W*$)")
+
+
+def quoted(text: str) -> str:
+    """`text` in ASCII and quotes, with no `!` that could open or close a block comment."""
+    return json.dumps(text).replace("!", "\\u0021")
+
+
+def entry(kind: str, key: str, value: str) -> str:
+    """A comment that gives `key` its name, on as many lines as the name needs."""
+    pieces = [""]
+    for character in value:
+        if len(quoted(pieces[-1] + character)) > 62:
+            pieces.append("")
+        pieces[-1] += character
+    return f"! {kind} {key} = " + "\n!     + ".join(map(quoted, pieces))
+
+
+@dataclass(frozen=True)
+class Annotations:
+    """`items` are the analysed variables under the user's names. `ids` names the file of IDs."""
+
+    items: tuple[str, ...]
+    renamed: bool
+    attributes: tuple[str, ...]
+    profiles: Ints | None
+    ids: str | None
+
+
+def read_annotations(program: Program) -> Annotations:
+    entries: dict[str, dict[str, str]] = {"Attribute": {}, "Item": {}, "File": {}}
+    for kind, key, value in _ENTRY.findall(program.source.text):
+        try:
+            pieces = re.findall(r'"(?:[^"\\]|\\.)*"', value)
+            entries[kind][key.lower()] = "".join(map(json.loads, pieces))
+        except ValueError:
+            continue  # an ordinary comment that happens to look like one of ours
+    items = [entries["Item"].get(item.lower(), item) for item in program.setup.items]
+    if len(set(items)) < len(items):
+        items = program.setup.items
+    attributes = tuple(dict.fromkeys(entries["Attribute"].values()))
+    ours = MARK in program.source.text
+    return Annotations(
+        tuple(items), ours, attributes, _profiles(program), entries["File"].get("ids")
+    )
+
+
+def _profiles(program: Program) -> Ints | None:
+    """The pattern of 0 and 1 in the comment on each class's heading, in anybody's style."""
+    found: dict[int, str] = {}
+    for number, heading, _ in program.blocks:
+        comment = program.source.text[heading.end : program.source.line_span(heading.end)[1]]
+        if match := _PROFILE.search(comment):
+            found[number] = re.sub("[^01]", "", match[1] or match[2])
+    texts = [found.get(number + 1, "") for number in range(program.setup.n_classes)]
+    if not all(texts) or len(set(map(len, texts))) > 1 or len(set(texts)) < len(texts):
+        return None
+    return np.array([list(text) for text in texts]).astype(np.int8)

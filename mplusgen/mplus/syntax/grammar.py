@@ -1,0 +1,205 @@
+"""Parses one statement of Mplus input into plain records."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Any
+
+from lark import Lark, Token, Transformer, UnexpectedInput, v_args
+
+from mplusgen.model.expression import Call, Expr, Name, Number, Sum, minus
+from mplusgen.model.jet import FUNCTIONS
+
+MAX_LIST = 10_000
+_MAX_NESTING = 40
+
+
+class Unreadable(Exception):
+    """`offset` is where in the statement the reading stopped, if that is known."""
+
+    def __init__(self, message: str, offset: int = 0) -> None:
+        super().__init__(message)
+        self.offset = offset
+
+
+@dataclass(frozen=True)
+class Option:
+    key: str
+    words: tuple[str, ...]
+
+    @property
+    def text(self) -> str:
+        return " ".join(self.words)
+
+
+@dataclass(frozen=True)
+class Span:
+    """A name, or the two ends of a list."""
+
+    first: str
+    last: str | None = None
+
+
+@dataclass(frozen=True)
+class Mention:
+    span: Span
+    start: float | None
+    fixed: float | None
+    line: int
+
+
+@dataclass(frozen=True)
+class Group:
+    """One pair of brackets and its labels. `begin` and `end` are offsets in the statement."""
+
+    mentions: tuple[Mention, ...]
+    labels: tuple[str, ...]
+    begin: int
+    end: int
+
+
+@dataclass(frozen=True)
+class New:
+    declared: tuple[tuple[str, float | None], ...]
+
+
+@dataclass(frozen=True)
+class Comparisons:
+    """Each is (left, operator, right), and the operator is `=`, `>` or `<`."""
+
+    parts: tuple[tuple[Expr, str, Expr], ...]
+
+
+def counted(first: str, last: str | None) -> list[str]:
+    """The names that a list such as `x1-x9`, `x01-x12`, `ya-yd` or `1-5` makes."""
+    if last is None:
+        return [first]
+    a, b = (re.fullmatch(r"(.*?)([0-9]{1,9})", name) for name in (first, last))
+    if a and b and a[1].lower() == b[1].lower() and 0 <= int(b[2]) - int(a[2]) < MAX_LIST:
+        return [f"{a[1]}{n:0{len(a[2])}d}" for n in range(int(a[2]), int(b[2]) + 1)]
+    ends = (first[-1] + last[-1]).lower()
+    if first[:-1].lower() == last[:-1].lower() and ends.isalpha() and ends[0] <= ends[1]:
+        return [first[:-1] + chr(letter) for letter in range(ord(ends[0]), ord(ends[1]) + 1)]
+    raise Unreadable(f"The list {first}-{last} does not count upwards by a number or a letter.")
+
+
+@v_args(inline=True)
+class _Records(Transformer[Token, Any]):
+    def option(self, key: Token, *words: Token) -> Option:
+        return Option(key.upper(), tuple(map(str, words)))
+
+    def variables(self, *parts: Span | str) -> tuple[Span | str, ...]:
+        return parts
+
+    def span(self, *ends: Token) -> Span:
+        return Span(*map(str, ends))
+
+    def detail(self, text: Token) -> str:
+        return text[1:-1].strip()
+
+    def parameters(self, *groups: Group) -> tuple[Group, ...]:
+        return groups
+
+    def group(self, left: Token, *parts: Any) -> Group:
+        labels = parts[-1] if isinstance(parts[-1], list) else []
+        *mentions, right = parts[:-1] if labels else parts
+        return Group(tuple(mentions), tuple(labels), left.start_pos or 0, right.end_pos)
+
+    def mention(self, *parts: Any) -> Mention:
+        setter, value = parts[-1] if isinstance(parts[-1], tuple) else ("*", None)
+        if setter == "@" and value is None:
+            raise Unreadable("@ needs a value here, such as @0.")
+        span = Span(*(str(part) for part in parts if isinstance(part, Token)))
+        return Mention(span, *((value, None) if setter == "*" else (None, value)), parts[0].line)
+
+    def value(self, setter: Token, number: float | None = None) -> tuple[str, float | None]:
+        return str(setter), number
+
+    def labels(self, *lists: list[str]) -> list[str]:
+        return [label for each in lists for label in each]
+
+    def label_span(self, first: Token, last: Token | None = None) -> list[str]:
+        return counted(str(first), last and str(last))
+
+    def signed(self, *parts: Token) -> float:
+        if abs(value := float("".join(parts).lower().replace("d", "e"))) > 1e100:
+            raise Unreadable(f"The number {parts[-1]} is too large.")
+        return value
+
+    def new(self, *lists: list[tuple[str, float | None]]) -> New:
+        return New(tuple(entry for each in lists for entry in each))
+
+    def declared(self, *parts: Any) -> list[tuple[str, float | None]]:
+        start = parts[-1] if isinstance(parts[-1], float) else None
+        first, last, *_ = *(str(part) for part in parts if isinstance(part, Token)), None
+        return [(name, start) for name in counted(str(first), last)]
+
+    def relation(self, *parts: Any) -> Comparisons:
+        signs = [str(sign)[0] for sign in parts[1::2]]
+        if len(signs) > 1 and "=" in signs:
+            raise Unreadable("An equation has one = and no other comparison.")
+        return Comparisons(tuple(zip(parts[:-1:2], signs, parts[2::2], strict=True)))
+
+    def sum(self, first: Expr, *rest: Any) -> Expr:
+        terms = [
+            (1 if sign == "+" else -1, term)
+            for sign, term in zip(rest[::2], rest[1::2], strict=True)
+        ]
+        return Sum(((1, first), *terms)) if terms else first
+
+    def product(self, result: Expr, *rest: Any) -> Expr:
+        if len(rest) > 200:
+            raise Unreadable("A product may have at most 100 factors.")
+        for operator, factor in zip(rest[::2], rest[1::2], strict=True):
+            result = Call(str(operator), (result, factor))
+        return result
+
+    def unary(self, sign: Token, inner: Expr) -> Expr:
+        return inner if sign == "+" else minus(inner)
+
+    def raised(self, base: Expr, power: Expr) -> Expr:
+        return Call("**", (base, power))
+
+    def number(self, text: Token) -> Expr:
+        return Number(self.signed(text))
+
+    def name(self, text: Token) -> Expr:
+        return Name(str(text))
+
+    def function(self, name: Token, argument: Expr) -> Expr:
+        if name.lower() not in FUNCTIONS:
+            raise Unreadable(
+                f"{name} is not a function of MODEL CONSTRAINT. Is an operator missing?"
+            )
+        return Call(name.lower(), (argument,))
+
+
+@cache
+def _parser() -> Lark:
+    starts = ["option", "variables", "parameters", "constraint"]
+    return Lark.open(
+        "input.lark", rel_to=__file__, parser="lalr", start=starts, transformer=_Records()
+    )
+
+
+@lru_cache(maxsize=2**16)
+def parse(rule: str, text: str) -> Any:
+    """`text` as one of the grammar's rules. Most statements recur in every class, hence the cache."""
+    depth = 0
+    for mark in re.findall(r"[()]|[+-](?:\s*[+-]){9}", text):
+        depth += {"(": 1, ")": -1}.get(mark, _MAX_NESTING)
+        if depth >= _MAX_NESTING or text.count("**") > 200:
+            raise Unreadable(f"Operators and parentheses may nest at most {_MAX_NESTING} deep.")
+    try:
+        return _parser().parse(text, start=rule)
+    except UnexpectedInput as error:
+        at = error.pos_in_stream or 0
+        if getattr(getattr(error, "token", None), "type", "") == "$END":
+            raise Unreadable(
+                "The statement ends too soon. Is a bracket or a term missing?", len(text)
+            ) from None
+        found = re.match(r"\w+|.?", text[at:], re.ASCII)
+        assert found is not None
+        raise Unreadable(f"{found[0]!a} is not expected here.", at) from None

@@ -1,0 +1,54 @@
+"""Data files in Mplus's free format: numbers only, with no header."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from mplusgen.arrays import Floats, Ints
+from mplusgen.errors import InputError
+from mplusgen.inputs.responses import Responses
+
+
+def decimals(values: Floats) -> list[str]:
+    return [
+        np.format_float_positional(each, precision=12, fractional=False, trim="-")
+        for each in values
+    ]
+
+
+def answer_lines(values: Ints, missing: str) -> list[str]:
+    table = np.full((len(values), 2 * values.shape[1]), ord(" "), dtype=np.uint8)
+    table[:, ::2] = np.frombuffer(f"01{missing}".encode(), np.uint8)[values]
+    table[:, -1] = ord("\n")
+    return table.tobytes().decode().splitlines()
+
+
+def joined(columns: Sequence[Sequence[str]]) -> str:
+    return "".join(" ".join(row) + "\n" for row in zip(*columns, strict=True))
+
+
+def keeps_ids(responses: Responses) -> bool:
+    """Whether Mplus can carry the user's IDs as they are: short, distinct, plain numbers."""
+    ids = [] if responses.ids is None else responses.ids.tolist()
+    return len(set(ids)) == len(ids) and all(re.fullmatch("[1-9][0-9]{0,6}", each) for each in ids)
+
+
+def design_columns(responses: Responses) -> Mapping[tuple[str, str], list[str]]:
+    """The columns before the items, by the option that declares each and its variable's name."""
+    if responses.frequencies is not None and responses.is_complex:
+        raise InputError(
+            "Mplus syntax cannot have frequencies beside weights or clusters. Give each person a row."
+        )
+    own = responses.ids is not None and keeps_ids(responses)
+    numbers = [str(row + 1) for row in range(len(responses.values))]
+    columns = {
+        ("IDVARIABLE", "id"): list(responses.ids) if responses.ids is not None and own else numbers
+    }
+    if responses.weights is not None:
+        columns["WEIGHT", "wt"] = decimals(responses.weights)
+    if responses.frequencies is not None:
+        columns["FREQWEIGHT", "freq"] = decimals(responses.frequencies)
+    if responses.clusters is not None:
+        columns["CLUSTER", "clus"] = [str(code + 1) for code in responses.clusters.tolist()]
+    return columns

@@ -1,0 +1,133 @@
+"""Writes a native fit in the layout of Mplus's output, under a first line that says who wrote it."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from mplusgen.arrays import Floats
+from mplusgen.analysis.reliability import entropy
+from mplusgen.errors import InputError
+from mplusgen.estimation.covariance import AT_BOUND, MAX_PARAMETERS
+from mplusgen.estimation.fit import Fit
+from mplusgen.estimation.likelihood import posteriors
+from mplusgen.inputs.files import read_bytes, write_text
+from mplusgen.model.links import expit
+from mplusgen.mplus.output.listing import SavedFile
+from mplusgen.mplus.output.sections import NATIVE_BANNER, NATIVE_END
+from mplusgen.mplus.syntax.to_model import Syntax
+from mplusgen.mplus.writer.data_text import answer_lines, decimals, joined
+from mplusgen.mplus.writer.rendering import render_template
+
+
+@dataclass(frozen=True)
+class _Row:
+    estimate: float
+    se: float
+    z: float
+    p: float
+
+
+def listing_path(source: Path, chosen: Path | None) -> Path:
+    """Where the listing goes. Only an earlier native listing is ever replaced."""
+    path = chosen or source.with_name(f"{source.stem.removesuffix('.native')}.native.out")
+    if path.exists() and (top := read_bytes(path)) and not top.startswith(NATIVE_BANNER.encode()):
+        raise InputError(
+            f"{path.name} exists and mplusgen did not write it. Move it, or give another name with -o."
+        )
+    return path
+
+
+def write_listing(fit: Fit, syntax: Syntax, path: Path) -> None:
+    model, data, program = fit.model, fit.data, syntax.program
+    setup = program.setup
+    weights = posteriors(model, fit.logits, data.values)
+    items = fit.logits[: model.n_cells]
+    p = expit(items)
+    errors, flags, scaling = _errors(fit, [each.label for each in program.declared])
+    named = model.named(fit.estimates)
+    estimates = [
+        *-items,
+        *fit.logits[model.n_cells :],
+        *(named[each.label] for each in program.declared),
+    ]
+    rows = [_row(*each) for each in zip(estimates, errors, flags, strict=True)]
+    spread = errors[: model.n_cells] * p * (1 - p)
+    variables = [item.upper() for item in setup.items]
+    saved = _save(fit, syntax, weights, path) if setup.path("SAVEDATA") else None
+    text = render_template(
+        "native.out.j2",
+        banner=NATIVE_BANNER,
+        end=NATIVE_END,
+        echo=program.source.text.rstrip().split("\n"),
+        fit=fit,
+        estimator=setup.estimator,
+        variables=variables,
+        class_name=setup.class_name.upper(),
+        margins=zip(variables, *(data.mass @ (data.values == x) for x in (0, 1)), strict=True),
+        scaling=scaling,
+        total=data.mass.sum(),
+        members=data.mass @ weights,
+        modal=np.bincount(weights.argmax(axis=1), data.mass, model.n_classes),
+        entropy=entropy(weights, data.mass),
+        cells=model.cells.T.tolist(),
+        thresholds=rows[: model.n_cells],
+        right=[_row(*each) for each in zip(p, spread, flags, strict=False)],
+        wrong=[_row(*each) for each in zip(1 - p, spread, flags, strict=False)],
+        means=rows[model.n_cells : model.n_cells + model.n_classes - 1],
+        new=[
+            (each.label.upper(), row)
+            for each, row in zip(program.declared, rows[len(fit.logits) :], strict=True)
+        ],
+        saved=saved,
+    )
+    write_text(path, text)
+
+
+def _errors(fit: Fit, labels: list[str]) -> tuple[Floats, list[str | None], float | None]:
+    """Errors and flags of all logits, then of `labels`; and the scaling factor."""
+    model, size = fit.model, len(fit.logits) + len(labels)
+    if model.n_parameters > MAX_PARAMETERS:
+        return np.full(size, np.nan), [None] * size, None
+    rows = np.vstack([model.jacobians(fit.estimates)[0], model.gradients(labels, fit.estimates)])
+    return *fit.covariance().errors(rows), fit.covariance().scaling
+
+
+def _row(estimate: float, se: float, flag: str | None) -> _Row:
+    """In Mplus's layout, a value that was held fixed has an error of 0 and 999 beside it."""
+    if flag == AT_BOUND or se == 0:
+        return _Row(estimate, 0.0, 999.0, 999.0)
+    return _Row(estimate, se, estimate / se, math.erfc(abs(estimate / se) / math.sqrt(2)))
+
+
+def _save(fit: Fit, syntax: Syntax, weights: Floats, listing: Path) -> SavedFile:
+    """What SAVEDATA asks for, under a name of our own so that Mplus's file stays as it is."""
+    data, setup = fit.data, syntax.program.setup
+    columns = {"WEIGHT": data.weights, "FREQWEIGHT": data.frequencies, "CLUSTER": data.clusters}
+    other = {
+        setup.roles[role]: decimals(each * 1.0)
+        for role, each in columns.items()
+        if role in setup.roles and each is not None
+    }
+    if "IDVARIABLE" in setup.roles and data.ids is not None:
+        plain = not syntax.annotations.ids and all(each.isdecimal() for each in data.ids)
+        other[setup.roles["IDVARIABLE"]] = (
+            list(data.ids) if plain else [str(row + 1) for row in range(len(data.ids))]
+        )
+    layout = " ".join(["%.5f"] * weights.shape[1]) + " %d"
+    lines = [
+        layout % (*row, modal + 1)
+        for row, modal in zip(weights.tolist(), weights.argmax(axis=1).tolist(), strict=True)
+    ]
+    path = write_text(
+        listing.with_name(f"{listing.stem.removesuffix('.native')}.native.dat"),
+        joined([answer_lines(data.values, "*"), *other.values(), lines]),
+    )
+    names = [
+        *setup.items,
+        *other,
+        *(f"cprob{k + 1}" for k in range(weights.shape[1])),
+        setup.class_name,
+    ]
+    return SavedFile(path.name, [name.upper() for name in names])

@@ -1,0 +1,90 @@
+"""The options of VARIABLE, ANALYSIS, OUTPUT and SAVEDATA, with the user's own passed through."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from mplusgen.errors import InputError
+from mplusgen.inputs.spec import PassThrough
+
+_OPEN = ("ANALYSIS", "OUTPUT", "SAVEDATA", "PLOT")
+_SETTING = re.compile(r"[A-Za-z0-9_ .,()*#$%+/-]{0,400}")
+# Words that Mplus reserves or may, and names that our syntax and SAVEDATA use.
+_TAKEN = re.compile(
+    r"ON|BY|WITH|PON|PWITH|XWITH|IND|VIA|MOD|ALL|NEW|DO|PI|IS|ARE|AND|OR|NOT|IF|THEN|EQ|NE|GE|GT|LE|LT"
+    r"|LOG|LOG10|EXP|SQRT|ABS|PHI|A?(SIN|COS|TAN)|SUM|MEAN|CUT|BLANK|C|ID|WT|FREQ|CLUS|CPROB\d+"
+    r"|M\d+|PI\d+|[TLDR]\d+[_X]\w+|G[_X]\w+",
+    re.IGNORECASE,
+)
+
+
+def variable_names(items: Sequence[str]) -> list[str]:
+    """The user's own names if Mplus can take them all, otherwise x1, x2 and so on."""
+    fit = all(
+        re.fullmatch("[A-Za-z][A-Za-z0-9_]{0,7}", item) and not _TAKEN.fullmatch(item)
+        for item in items
+    )
+    if fit and len({item.lower() for item in items}) == len(items):
+        return list(items)
+    return [f"x{number}" for number in range(1, len(items) + 1)]
+
+
+def name_list(variables: Sequence[str]) -> str:
+    """A range where the names count from 1, which reads the same by number and by position."""
+    stem = variables[0].removesuffix("1")
+    counting = stem.isalpha() and list(variables) == [
+        f"{stem}{n + 1}" for n in range(len(variables))
+    ]
+    return (
+        f"{variables[0]}-{variables[-1]}"
+        if counting and len(variables) > 2
+        else " ".join(variables)
+    )
+
+
+def merged(ours: dict[str, dict[str, str]], extra: PassThrough) -> dict[str, list[str]]:
+    """Each command's options as text. The user's replace ours of the same name."""
+    commands = {command: dict(options) for command, options in ours.items()}
+    for name, given in extra.items():
+        if name.upper() not in _OPEN:
+            raise InputError(
+                f"Options for {name!r} cannot be passed to Mplus, only for {', '.join(_OPEN)}."
+            )
+        options = commands.setdefault(name.upper(), {})
+        for key, value in _pairs(given):
+            text = _text(value)
+            if (
+                not re.fullmatch(r"[A-Za-z]\w*( ?\([\w %]*\))?", key, re.ASCII)
+                or not _SETTING.fullmatch(text)
+                or any(len(w) > 70 for w in [key, *text.split()])
+            ):
+                raise InputError(
+                    f"The Mplus option {key!r} = {text!r} may hold only short plain words and numbers."
+                )
+            key = key.upper()
+            options[next((own for own in options if len(key) > 3 and own.startswith(key)), key)] = (
+                text
+            )
+    return {
+        command: [f"{key} = {text}" if text else key for key, text in options.items()]
+        for command, options in commands.items()
+        if options
+    }
+
+
+def _pairs(given: Mapping[str, Any] | Sequence[str]) -> list[tuple[str, Any]]:
+    if isinstance(given, Mapping):
+        return list(given.items())
+    entries = [
+        entry.removesuffix(";").partition("=")
+        for entry in ([given] if isinstance(given, str) else given)
+    ]
+    return [(key.strip(), value.strip()) for key, _, value in entries]
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return " ".join(map(_text, value))
+    return np.format_float_positional(value, trim="-") if isinstance(value, float) else str(value)

@@ -1,0 +1,71 @@
+"""Start values that satisfy every inequality strictly, also after rounding."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mplusgen.arrays import Floats
+from mplusgen.model.blocks import Block
+from mplusgen.model.from_specification import from_specification
+from mplusgen.model.links import LOGIT, expit, logit, softmax
+from mplusgen.model.model import Model
+from mplusgen.model.specification import Specification
+
+_DECIMALS = 4
+_MARGIN = 5e-4
+_LARGEST_LOGIT = 10.0
+
+
+def start_values(model: Model, estimates: Floats | None) -> dict[str, float]:
+    """The estimates, moved as little towards neutral values as it takes; without any, those."""
+    starts = {}
+    for block in model.blocks:
+        values = block_starts(
+            model, block, None if estimates is None else estimates[block.parameters]
+        )
+        assert values is not None, "every rule can follow the neutral values"
+        starts |= {
+            model.labels[k]: value
+            for k, value in zip(block.parameters, values.tolist(), strict=True)
+        }
+    return starts
+
+
+def neutral_starts(specification: Specification, item: int) -> dict[str, float]:
+    """Start values for one item, if Mplus's default of 0.5 will not do for its rule."""
+    if specification.rules[item].link is LOGIT:
+        return {}
+    return start_values(from_specification(replace(specification, structure=None)), None)
+
+
+def block_starts(model: Model, block: Block, estimates: Floats | None) -> Floats | None:
+    """None where even the neutral values break one of the block's inequalities."""
+    of_classes = bool(np.any(block.cells >= model.n_cells))
+    neutral = np.zeros(len(block.cells)) if of_classes else _neutral(model, block)
+    fitted = neutral if estimates is None else block.logits(estimates)
+    for share in (1.0,) if estimates is None else (0.0, 0.002, 0.01, 0.05, 0.2, 0.5, 1.0):
+        if of_classes:
+            logits = np.log((1 - share) * softmax(fitted) + share * softmax(neutral))
+            logits -= logits[-1]
+        else:
+            logits = logit((1 - share) * expit(fitted) + share * expit(neutral))
+        values = np.round(block.solve(logits, np.zeros(len(block.parameters))), _DECIMALS)
+        if np.all(np.abs(block.logits(values)) < _LARGEST_LOGIT) and np.all(
+            block.slack(values) > _MARGIN
+        ):
+            return values
+    return None
+
+
+def _neutral(model: Model, block: Block) -> Floats:
+    """From .2 to .8 in equal steps for each attribute, which every rule can follow exactly."""
+    mastered = np.zeros(model.n_cells)
+    for item in np.flatnonzero(np.isin(model.cells, block.cells).any(axis=1)) if model.q else ():
+        assert model.q is not None
+        np.maximum.at(
+            mastered, model.cells[item], model.profiles @ model.q.entries[item].astype(float)
+        )
+    steps = mastered[block.cells] - mastered[block.cells].min(initial=np.inf)
+    link = LOGIT if block.linear is None else block.linear.link
+    low, high = link.apply(np.array([0.2, 0.8]))
+    return logit(link.inverse(low + (high - low) * steps / (steps.max(initial=0.0) or 1.0)))

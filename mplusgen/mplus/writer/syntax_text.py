@@ -1,0 +1,222 @@
+"""Computes everything that the input templates lay out."""
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import compress
+
+from mplusgen.errors import InputError
+from mplusgen.inputs.hierarchy_text import hierarchy_text
+from mplusgen.inputs.spec import PassThrough
+from mplusgen.model.expression import Number, Sum, minus, render, total
+from mplusgen.model.formulas import formulas
+from mplusgen.model.labels import term_labels
+from mplusgen.model.links import LOG, LOGIT
+from mplusgen.model.model import Model
+from mplusgen.model.rules import Term
+from mplusgen.model.specification import Specification
+from mplusgen.mplus.syntax.annotations import MARK, entry
+from mplusgen.mplus.syntax.setup import MAX_CLASSES
+from mplusgen.mplus.writer.options import merged, name_list, variable_names
+from mplusgen.mplus.writer.rendering import WIDTH, ascii_text, render_template
+
+MAX_ITEMS = 496
+_MAX_ATTRIBUTES = 64
+_MAX_THRESHOLDS = 500_000
+
+
+@dataclass(frozen=True)
+class Files:
+    """Bare file names. `roles` maps IDVARIABLE, WEIGHT and so on to the data's other columns."""
+
+    data: str
+    posteriors: str
+    results: str
+    roles: Mapping[str, str]
+    has_data: bool
+    ids: str | None = None
+
+
+@dataclass(frozen=True)
+class ItemText:
+    """`parts` are headed lists of statements. `labels` gives each cell's threshold label."""
+
+    number: int
+    name: str
+    rule: str
+    attributes: list[str]
+    legend: list[str]
+    new: list[str]
+    parts: list[tuple[str, list[str]]]
+    labels: dict[int, str]
+
+
+def writable(model: Model) -> Specification:
+    if not isinstance(model.source, Specification):
+        raise InputError(
+            "Syntax is generated from a specification. To mend existing syntax, use verify --fix."
+        )
+    sizes = [
+        ("items", len(model.items), MAX_ITEMS),
+        ("attributes", len(model.attributes), _MAX_ATTRIBUTES),
+        ("classes", model.n_classes, MAX_CLASSES),
+        ("thresholds (items times classes)", model.cells.size, _MAX_THRESHOLDS),
+    ]
+    for what, size, limit in sizes:
+        if size > limit:
+            raise InputError(
+                f"Mplus syntax is limited to {limit:,} {what}, and this model has {size:,}."
+            )
+    return model.source
+
+
+def syntax_text(
+    model: Model,
+    files: Files,
+    starts: Mapping[str, float],
+    all_starts: bool,
+    title: str | None,
+    extra: PassThrough,
+) -> str:
+    """Without `all_starts`, start values stand only where Mplus's default of 0.5 will not do."""
+    specification = writable(model)
+    variables = variable_names(model.items)
+    shown = starts if all_starts else {}
+    items = [
+        item_text(specification, j, starts if design.rule.link is not LOGIT else shown)
+        for j, design in enumerate(specification.designs)
+    ]
+    options = merged(_options(model, files, name_list(variables)), extra)
+    names = [entry("Attribute", str(k), name) for k, name in enumerate(model.attributes, 1)]
+    names += [
+        entry("Item", v, item) for v, item in zip(variables, model.items, strict=True) if v != item
+    ]
+    names += [entry("File", "ids", files.ids)] if files.ids else []
+    heading = [
+        title or specification.title,
+        *(f"Hierarchy {chain}" for chain in hierarchy_text(specification.hierarchy)),
+    ]
+    # A colon could make the start of a title's line a command.
+    heading = [
+        ascii_text(line).replace(":", " ").replace(";", ",").replace('"', "'") for line in heading
+    ]
+    cells = model.cells - model.cells.min(axis=1, keepdims=True)
+    return render_template(
+        "input.inp.j2",
+        mark=MARK,
+        title="\n".join(
+            textwrap.fill(line, WIDTH, initial_indent="    ", subsequent_indent="    ")
+            for line in heading
+        ),
+        names=names,
+        data_file=files.data,
+        has_data=files.has_data,
+        before_model=[(command, options.pop(command)) for command in ("VARIABLE", "ANALYSIS")],
+        after_model=options.items(),
+        mean_starts=[_start(f"m{k}", shown) for k in range(1, model.n_classes)],
+        classes=[
+            (
+                profile,
+                [
+                    (v, item.labels[cell])
+                    for v, item, cell in zip(variables, items, column, strict=True)
+                ],
+            )
+            for profile, column in zip(model.classes, cells.T.tolist(), strict=True)
+        ],
+        structure=_structure(specification, shown),
+        items=items,
+    )
+
+
+def _options(model: Model, files: Files, items: str) -> dict[str, dict[str, str]]:
+    names = " ".join([*files.roles.values(), items])
+    return {
+        "VARIABLE": {
+            "NAMES": names,
+            "USEVARIABLES": items,
+            "CATEGORICAL": items,
+            "CLASSES": f"c({model.n_classes})",
+            **files.roles,
+            "MISSING": ".",
+        },
+        "ANALYSIS": {
+            "TYPE": "MIXTURE COMPLEX" if "CLUSTER" in files.roles else "MIXTURE",
+            "STARTS": "0",
+        },
+        "OUTPUT": {},
+        "SAVEDATA": {
+            "FILE": files.posteriors,
+            "FORMAT": "F10.5",
+            "SAVE": "CPROBABILITIES",
+            "RESULTS": files.results,
+        },
+    }
+
+
+def _start(label: str, starts: Mapping[str, float]) -> str:
+    return f"*{render(Number(starts[label]))}" if label in starts else ""
+
+
+def _legend(labels: Sequence[str], terms: Sequence[Term], attributes: Sequence[str]) -> list[str]:
+    """What numbered terms stand for. Templin-Hoffman names say it themselves."""
+    return [
+        f"{label} is {' x '.join(attributes[k] for k in term)}"
+        for label, term in zip(labels, terms, strict=True)
+        if term and "_" not in label
+    ]
+
+
+def item_text(specification: Specification, item: int, starts: Mapping[str, float]) -> ItemText:
+    design, number, attributes = specification.designs[item], item + 1, specification.q.attributes
+    written = formulas(design, number, specification.monotone)
+    order = dict.fromkeys(design.cell_of_group[design.group_of(specification.profiles)].tolist())
+    labels = {cell: f"t{number}_{position}" for position, cell in enumerate(order, 1)}
+    derived = [f"{label}={render(expression)}" for label, expression in written.derived.items()]
+    thresholds = []
+    for cell, label in labels.items():
+        logit = written.logits[cell]
+        negated = isinstance(logit, Sum) and logit.terms[0][0] < 0
+        thresholds.append(
+            f"{label}={render(logit.terms[0][1] if isinstance(logit, Sum) and negated else minus(logit))}"
+        )
+    bounds = list(map(str, written.bounds))
+    parts = [("Thresholds", thresholds), ("Effects on the probability scale", derived)]
+    if design.rule.link is LOG:
+        parts = [("Each r*, the interactions that they imply, and pi*", derived), parts[0]]
+    bounded = design.rule.link is not LOGIT
+    heading = (
+        "Bounds" if not specification.monotone else "Order constraints" + " and bounds" * bounded
+    )
+    return ItemText(
+        number=number,
+        name=specification.q.items[item],
+        rule=design.rule.title,
+        attributes=[attributes[k] for k in design.required],
+        legend=_legend(written.free, design.terms, attributes),
+        new=[*(label + _start(label, starts) for label in written.free), *written.derived],
+        parts=[*parts, (heading, bounds)],
+        labels=labels,
+    )
+
+
+def _structure(
+    specification: Specification, starts: Mapping[str, float]
+) -> dict[str, object] | None:
+    """Each class's terms less those of the last class, which has them all."""
+    if specification.structure is None:
+        return None
+    terms, design = specification.loglinear
+    labels = term_labels("g", terms)
+    return {
+        "order": specification.structure,
+        "legend": [
+            "A class mean is minus the terms that the class lacks, since the last class has them all.",
+            *_legend(labels, terms, specification.q.attributes),
+        ],
+        "new": [label + _start(label, starts) for label in labels],
+        "equations": [
+            f"m{k}={render(minus(total(compress(labels, row))))}"
+            for k, row in enumerate(design[:-1], 1)
+        ],
+    }
