@@ -1,0 +1,110 @@
+"""One reading of the syntax under audit, and what its author meant, if they said."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mplusgen.arrays import Ints
+from mplusgen.errors import InputError
+from mplusgen.inputs.hierarchy_text import read_hierarchy
+from mplusgen.inputs.qmatrix_table import read_qmatrix
+from mplusgen.inputs.spec import Spec
+from mplusgen.model.algebra import Expander
+from mplusgen.model.hierarchy import Hierarchy
+from mplusgen.model.qmatrix import QMatrix
+from mplusgen.model.rules import Rule
+from mplusgen.mplus.syntax.annotations import Annotations, read_annotations
+from mplusgen.mplus.syntax.definitions import Resolved, resolve
+from mplusgen.mplus.syntax.profiles import Meaning, aligned, read_meaning
+from mplusgen.mplus.syntax.program import Program, read_program
+from mplusgen.mplus.syntax.source import Source
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    """Each part is worked out when first needed. `spec` holds only what the user stated."""
+
+    source: Source
+    spec: Spec
+
+    @cached_property
+    def program(self) -> Program:
+        return read_program(self.source)
+
+    @cached_property
+    def resolved(self) -> Resolved:
+        return resolve(self.program)
+
+    @cached_property
+    def annotations(self) -> Annotations:
+        return read_annotations(self.program)
+
+    @cached_property
+    def full(self) -> Expander:
+        return Expander(self.resolved.definitions)
+
+    @cached_property
+    def tied(self) -> set[str]:
+        """The NEW names that non-linear equations define, such as a Reduced RUM's interactions."""
+        definitions = self.resolved.definitions
+        straight = Expander({})
+        return {
+            label
+            for label, definition in definitions.items()
+            if label not in self.program.slots
+            and straight.affine(definition) is None
+            and self.full.affine(definition) is None
+        }
+
+    @cached_property
+    def linear(self) -> Expander:
+        """Expands linear definitions, and takes each tied name as it stands."""
+        return Expander(
+            {k: each for k, each in self.resolved.definitions.items() if k not in self.tied}
+        )
+
+    @cached_property
+    def q(self) -> QMatrix | None:
+        """The intended Q-matrix, with its rows in the syntax's order."""
+        if self.spec.q is None:
+            return None
+        return aligned(read_qmatrix(self.spec.q), self.annotations.items, self.program.setup.items)
+
+    @cached_property
+    def meaning(self) -> Meaning:
+        stated = (
+            self.q
+            and self.spec.hierarchy
+            and read_hierarchy(self.spec.hierarchy, self.q.attributes)
+        )
+        return read_meaning(
+            self.program, self.resolved.definitions, self.annotations, self.q, stated or None
+        )
+
+    @cached_property
+    def rules(self) -> tuple[Rule, ...] | None:
+        """The intended rule of each item."""
+        spec = self.spec
+        stated = spec.rule is not None or spec.items or spec.max_order is not None
+        return spec.rules(self.meaning.items) if stated else None
+
+    @property
+    def monotone(self) -> bool | None:
+        """Whether order constraints are intended. A stated rule has them unless it says not."""
+        return True if self.spec.monotone is None and self.rules else self.spec.monotone
+
+
+def lattice(attributes: tuple[str, ...], profiles: Ints) -> tuple[Hierarchy, Ints]:
+    """The hierarchy that `profiles` keep to, and the profiles that it permits but they lack."""
+    hierarchy = Hierarchy.of_profiles(attributes, profiles)
+    try:
+        permitted = hierarchy.profiles()
+    except InputError:
+        permitted = profiles[:0]
+    present = {row.tobytes() for row in profiles}
+    return hierarchy, permitted[
+        np.array([row.tobytes() not in present for row in permitted], dtype=bool)
+    ]

@@ -1,0 +1,302 @@
+"""Finds the fewest edits after which an item, or the class means, are what they should be.
+
+Each possible mend is scored by its edits plus what would still be wrong, so one mistake gets one
+explanation and not a finding for each of its symptoms.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mplusgen.arrays import Floats, Ints
+from mplusgen.audit.candidates import labellings, term_tables
+from mplusgen.audit.context import Context, lattice
+from mplusgen.audit.order import Order, check_order
+from mplusgen.audit.shapes import Classes, Shape, same_span
+from mplusgen.audit.units import REFERENCE, Unit, gather
+from mplusgen.model.algebra import CONSTANT
+from mplusgen.model.links import LOG, Link
+from mplusgen.model.rules import ItemDesign, contains
+from mplusgen.model.specification import structure_order
+from mplusgen.mplus.syntax.profiles import named_term
+
+# What remains wrong, in edits. Those just above 1 let a single edit win, and never two.
+_IRREGULAR, _UNUSUAL, _MISNAMED, _UNINTENDED, _BORROWED = 4.0, 1.05, 1.2, 1.4, 1.1
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """A unit under one mend. `table` has a row for each of `used`, and `edited` are its new rows."""
+
+    unit: Unit
+    labels: tuple[str, ...]
+    used: list[str]
+    table: Floats
+    edited: list[str]
+    shape: Shape
+    order: Order | None
+    misnamed: list[str]
+    intended: bool
+    cost: float
+
+
+class Examiner:
+    """Examines the units of one context, given each class's profile."""
+
+    def __init__(self, context: Context, profiles: Ints) -> None:
+        self.context = context
+        self.classes = Classes(profiles, lattice(context.meaning.attributes, profiles)[0])
+        self.units = gather(context)
+
+    @cached_property
+    def _as_written(self) -> list[tuple[Unit, Shape]]:
+        found = []
+        for unit in self.units:
+            used, of_class = _distinct(unit.labels)
+            found.append(
+                (
+                    unit,
+                    Shape.of(
+                        self.classes, np.nan_to_num(_table(unit, used)), of_class, unit.item is None
+                    ),
+                )
+            )
+        return found
+
+    @cached_property
+    def ordered_share(self) -> float:
+        """The share of items with an effect that have any order constraint."""
+        checks = [
+            check_order(unit, shape, np.zeros(len(shape.table)), set(), monotone=False)
+            for unit, shape in self._as_written
+            if unit.item is not None and len(shape.table) > 1
+        ]
+        having = [
+            bool(check.kept or any(reverse for _, _, reverse in check.replaced)) for check in checks
+        ]
+        return float(np.mean(having)) if having else 0.0
+
+    @property
+    def monotone(self) -> bool:
+        return self.context.monotone is not False and self.ordered_share >= 0.5
+
+    @cached_property
+    def names_fit(self) -> float:
+        """The share of Templin-Hoffman names that say what their parameters do."""
+        named = sum(named_term(name) is not None for unit in self.units for name in unit.parameters)
+        return (
+            1 - sum(len(self._misnamed(*each)) for each in self._as_written) / named
+            if named
+            else 0.0
+        )
+
+    def _misnamed(self, unit: Unit, shape: Shape) -> list[str]:
+        profiles, table = self.classes.profiles, shape.table[shape.groups.of_class]
+        found = []
+        for name, column in zip(unit.parameters, table.T, strict=True):
+            term = named_term(name)
+            if term is None or name in unit.borrowed or (shape.by_any and term) or not column.any():
+                continue
+            claimed = (
+                profiles[:, term].all(axis=1) * 1.0
+                if max(term, default=0) < profiles.shape[1]
+                else column + 1
+            )
+            if not np.array_equal(column, claimed - claimed[-1] * (unit.item is None)):
+                found.append(name)
+        return found
+
+    def intended_attributes(self, unit: Unit) -> tuple[int, ...] | None:
+        q = self.context.q
+        matched = q is not None and q.attributes == self.context.meaning.attributes
+        return q.required(unit.item) if q and matched and unit.item is not None else None
+
+    def link_of(self, unit: Unit, shape: Shape) -> Link:
+        tied = [name in self.context.tied for name in unit.parameters]
+        return (
+            LOG
+            if shape.table[:, tied].any()
+            or (unit.curved and unit.item is not None and len(shape.table) > 2)
+            else unit.link
+        )
+
+    def measures(self, unit: Unit, shape: Shape) -> bool:
+        """Whether the item measures its intended attributes. A prerequisite may go unseen."""
+        wanted, found = self.intended_attributes(unit), shape.groups.attributes
+        implied = self.classes.hierarchy.before[:, found].any(axis=1)
+        return wanted is None or (
+            set(found) <= set(wanted) and all(k in found or implied[k] for k in wanted)
+        )
+
+    def _as_intended(self, unit: Unit, shape: Shape) -> bool:
+        context, classes = self.context, self.classes
+        if unit.item is None:
+            if context.spec.structure is None:
+                return True
+            groups = classes.groups(tuple(range(classes.profiles.shape[1])))
+            order = structure_order(context.spec.structure) or len(groups.attributes)
+            return same_span(
+                shape.by_class(), groups.terms[groups.of_class][:, groups.order <= order]
+            )
+        if context.rules is None or not self.measures(unit, shape):
+            return self.measures(unit, shape)
+        wanted = self.intended_attributes(unit)
+        design = ItemDesign(
+            context.rules[unit.item],
+            shape.groups.attributes if wanted is None else wanted,
+            classes.hierarchy,
+        )
+        expected = design.matrix[design.cell_of_group[design.group_of(classes.profiles)]]
+        table, link = shape.by_class(), self.link_of(unit, shape)
+        if link is LOG:
+            free = shape.groups.patterns[shape.groups.order <= 1]
+            table = contains(classes.profiles, free)
+        saturated = design.matrix.shape[0] == design.matrix.shape[1]
+        return same_span(table, expected) and (saturated or link is design.rule.link)
+
+    def _reading(
+        self, unit: Unit, labels: tuple[str, ...], written: Floats, table: Floats
+    ) -> Reading:
+        used, of_class = _distinct(labels)
+        edited = [
+            label
+            for label, a, b in zip(used, written, table, strict=True)
+            if not np.array_equal(a, b)
+        ]
+        shape = Shape.of(self.classes, np.nan_to_num(table), of_class, unit.item is None)
+        offsets = np.zeros(len(shape.table))
+        constants = [
+            0.0 if label in edited else (unit.forms[label] or {}).get(CONSTANT, 0.0)
+            for label in used
+        ]
+        offsets[shape.groups.of_class] = np.array(constants)[of_class]
+        active = {
+            name for name, column in zip(unit.parameters, table.T, strict=True) if column.any()
+        }
+        order = None
+        if unit.item is not None:
+            tied = self.context.tied | {
+                name
+                for name, column in zip(unit.parameters, shape.effects.T, strict=True)
+                if self.link_of(unit, shape) is LOG and np.any(column[shape.groups.order > 1])
+            }
+            order = check_order(unit, shape, offsets, tied, self.monotone)
+        misnamed, intended = self._misnamed(unit, shape), self._as_intended(unit, shape)
+        standing = all(
+            label in unit.parameters
+            or label == REFERENCE
+            or unit.forms[label] is not None
+            and not any(unit.forms[label] or ())
+            for label in used
+        )
+        cost = sum(a != b for a, b in zip(labels, unit.labels, strict=True)) + len(edited)
+        remains = [
+            0.001 * np.sum(table != written),
+            _IRREGULAR * (not shape.regular or bool(np.isnan(table).any())),
+            _UNUSUAL * (not shape.usual and not standing),
+            _MISNAMED * (bool(misnamed) and self.names_fit >= 0.75),
+            0.1 * bool(misnamed),
+            _UNINTENDED * (not intended),
+            _BORROWED * bool(active & unit.borrowed and shape.rank > 2),
+            _BORROWED * (len(active) - shape.rank),
+            0.97 * len(unit.own - active),
+            len(set(unit.spare) - set(used)),
+            order.cost if order else 0.0,
+        ]
+        return Reading(
+            unit,
+            labels,
+            used,
+            table,
+            edited,
+            shape,
+            order,
+            misnamed,
+            intended,
+            cost + float(sum(remains)),
+        )
+
+    def as_written(self, unit: Unit) -> Reading:
+        written = _table(unit, _distinct(unit.labels)[0])
+        return self._reading(unit, unit.labels, written, written)
+
+    def best(self, unit: Unit) -> Reading:
+        best = self.as_written(unit)
+        if best.cost < 1 and not unit.own - {n for form in unit.forms.values() for n in form or ()}:
+            return best
+        defined = [
+            label
+            for label in unit.forms
+            if label not in unit.parameters and label not in unit.foreign
+        ]
+        slots = self.context.program.slots
+        named = [
+            label
+            for label in unit.forms
+            if label == REFERENCE or label in unit.spare or (label in slots and slots[label].named)
+        ]
+        # Where most labels have equations, one without is a slip and no label to hand out.
+        pool = [
+            label
+            for label in named
+            if label not in unit.foreign
+            and (label in defined or 2 * len(defined) <= len(unit.forms))
+        ]
+        for labels in (
+            unit.labels,
+            *labellings(unit, self.classes, pool, self.intended_attributes(unit)),
+        ):
+            if sum(a != b for a, b in zip(labels, unit.labels, strict=True)) < best.cost + 0.05:
+                best = min(
+                    [best, *self._readings(unit, labels, best.cost)], key=lambda each: each.cost
+                )
+        return best
+
+    def _readings(self, unit: Unit, labels: tuple[str, ...], limit: float) -> Iterator[Reading]:
+        used, of_class = _distinct(labels)
+        written = _table(unit, used)
+        changes = sum(a != b for a, b in zip(labels, unit.labels, strict=True))
+        if changes:
+            yield self._reading(unit, labels, written, written)
+        if changes + 1 > limit + 0.05 or not unit.parameters:
+            return
+        groups = self.classes.grouping(of_class)
+        terms = np.column_stack([groups.terms, *[groups.any] * (unit.item is not None)])[
+            groups.of_class
+        ]
+        if unit.item is None:
+            terms = terms - terms[-1]
+        by_label = np.zeros((len(used), terms.shape[1]))
+        by_label[of_class] = terms
+        # A term must be the same in all the classes that share a label.
+        by_label = np.unique(by_label[:, (by_label[of_class] == terms).all(axis=0)], axis=1)
+        slots = self.context.program.slots
+        editable = np.array(
+            [
+                label not in unit.foreign
+                and (label in unit.spare or (label in slots and slots[label].named))
+                for label in used
+            ]
+        )
+        for table in term_tables(
+            written, by_label, np.array([name in unit.forms for name in unit.parameters]), editable
+        ):
+            yield self._reading(unit, labels, written, table)
+
+
+def _distinct(labels: tuple[str, ...]) -> tuple[list[str], Ints]:
+    position = {label: k for k, label in enumerate(dict.fromkeys(labels))}
+    return list(position), np.array([position[label] for label in labels])
+
+
+def _table(unit: Unit, used: list[str]) -> Floats:
+    forms = [unit.forms[label] for label in used]
+    rows = [
+        [np.nan if form is None else form.get(name, 0.0) for name in unit.parameters]
+        for form in forms
+    ]
+    return np.array(rows).reshape(len(used), len(unit.parameters))

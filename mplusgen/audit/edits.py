@@ -1,0 +1,134 @@
+"""Small edits to statements, which leave the user's layout and comments as they are."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from mplusgen.model.expression import Number, render
+from mplusgen.mplus.syntax.program import Program
+from mplusgen.mplus.syntax.source import Edit, Fault, Source, wrapped
+from mplusgen.mplus.syntax.statements import Statement
+
+_WIDTH = 80
+
+
+def statements_text(statements: Iterable[str]) -> str:
+    return "\n".join(wrapped(f"{text};", _WIDTH) for text in statements)
+
+
+def rewritten(source: Source, statement: Statement, *texts: str) -> list[Edit]:
+    """Put `texts` in the statement's place. With none, delete it."""
+    if not statement.alone:
+        return []
+    crowded = statement.start - source.line_span(statement.start)[0] > 8
+    return [
+        Edit(
+            statement.start,
+            statement.end,
+            "\n" * (crowded and bool(texts)) + statements_text(texts),
+        )
+    ]
+
+
+def appended(source: Source, statement: Statement, *texts: str) -> list[Edit]:
+    """Add statements on new lines after the line on which `statement` ends."""
+    end = source.line_span(statement.end)[1]
+    at = statement.end if source.code[statement.end : end].strip() else end
+    return [Edit(at, at, "\n" + statements_text(texts) + "\n" * (at < end))]
+
+
+def occurrences(statement: Statement, name: str) -> list[re.Match[str]]:
+    return list(
+        re.finditer(rf"(?<![\w$#]){re.escape(name)}(?![\w#])", statement.text, re.IGNORECASE)
+    )
+
+
+def renamed(statement: Statement, old: str, new: str, which: slice = slice(None)) -> list[Edit]:
+    return [
+        Edit(statement.start + m.start(), statement.start + m.end(), new)
+        for m in occurrences(statement, old)[which]
+    ]
+
+
+def at_name(source: Source, statement: Statement, name: str | None, which: int = 0) -> Statement:
+    """`statement`, placed on the line where it has `name`."""
+    found = occurrences(statement, name) if name else []
+    return (
+        replace(statement, line=source.line(statement.start + found[which].start()))
+        if found
+        else statement
+    )
+
+
+def start_text(start: float | None) -> str:
+    return "" if start is None else f"*{render(Number(start))}"
+
+
+def new_text(declared: Mapping[str, float | None]) -> str:
+    return f"NEW({' '.join(label + start_text(start) for label, start in declared.items())})"
+
+
+def redeclared(
+    source: Source, statement: Statement, declared: Mapping[str, float | None]
+) -> list[Edit]:
+    return rewritten(source, statement, *([new_text(declared)] if declared else []))
+
+
+def declared_in(program: Program, statement: Statement) -> dict[str, float | None]:
+    return {each.label: each.start for each in program.declared if each.statement is statement}
+
+
+def block_of(program: Program, number: int) -> tuple[Statement, list[Statement]] | None:
+    """The heading and statements of class `number`, counted from 1; 0 is %OVERALL%."""
+    return next(((heading, body) for own, heading, body in program.blocks if own == number), None)
+
+
+def relabelled(
+    program: Program, item: int | None, latent_class: int, label: str
+) -> tuple[Statement | None, str, list[Edit]]:
+    """Give one threshold (or, with no item, one mean) `label`: the place, the new text, the edits."""
+    setup, source = program.setup, program.source
+    if item is None:
+        slot, name, block = (
+            program.means[latent_class],
+            f"{setup.class_name}#{latent_class + 1}",
+            block_of(program, 0),
+        )
+    else:
+        slot, name, block = (
+            program.thresholds[item][latent_class],
+            f"{setup.items[item]}$1",
+            block_of(program, latent_class + 1),
+        )
+    text = f"[{name}{start_text(slot.start)}] ({label})"
+    own = slot.statement
+    if block is None:
+        return own, text, []
+    heading, body = block
+    if own is not None and any(own is each for each in body):
+        single = len(own.node.mentions) == 1 and own.node.mentions[0].span.last is None
+        # The last mention wins, so one member of a list is mended by a line of its own.
+        return (
+            own,
+            text,
+            rewritten(source, own, text) if single else appended(source, body[-1], text),
+        )
+    earlier = (
+        program.means[:latent_class]
+        if item is None
+        else [row[latent_class] for row in program.thresholds[:item]]
+    )
+    before = next(
+        (
+            s.statement
+            for s in earlier[::-1]
+            if s.statement and any(s.statement is each for each in body)
+        ),
+        heading,
+    )
+    return before, text, appended(source, before, text)
+
+
+def merged(fault: Fault, others: Iterable[Fault]) -> Fault:
+    """`fault`, mended by the edits of the symptoms that it explains."""
+    return replace(fault, edits=(*fault.edits, *(edit for other in others for edit in other.edits)))

@@ -1,0 +1,158 @@
+"""Holds the syntax to the Q-matrix, hierarchy, rules and structure that the user stated."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from mplusgen.audit.context import Context
+from mplusgen.audit.diagnosis import Examiner, Reading
+from mplusgen.audit.edits import declared_in, redeclared, relabelled, rewritten, statements_text
+from mplusgen.audit.item_faults import anchor, item_name
+from mplusgen.audit.summary import rule_of, rule_title
+from mplusgen.errors import listed
+from mplusgen.inputs.hierarchy_text import read_hierarchy
+from mplusgen.model.expression import Name
+from mplusgen.model.rules import rule_named
+from mplusgen.model.specification import Specification
+from mplusgen.mplus.syntax.source import Edit, Fault
+from mplusgen.mplus.writer.start_values import neutral_starts
+from mplusgen.mplus.writer.syntax_text import item_text
+
+_REGENERATE = "Write the intended model with `mplusgen generate`."
+
+
+def class_intention_faults(context: Context) -> Iterator[Fault]:
+    meaning, q, spec = context.meaning, context.q, context.spec
+    place = context.program.setup.options["VARIABLE", "CLASSES"]
+    if q is not None and q.attributes != meaning.attributes:
+        message = f"The Q-matrix has {len(q.attributes)} attributes, but the statements show {len(meaning.attributes)}."
+        yield place.fault("wrong-attributes", message, mend=_REGENERATE)
+    elif not meaning.attributes and (context.rules or spec.hierarchy):
+        yield place.fault(
+            "wrong-attributes",
+            "The statements give plain latent classes, with no attributes.",
+            mend=_REGENERATE,
+        )
+    elif spec.hierarchy is not None:
+        hierarchy = read_hierarchy(spec.hierarchy, meaning.attributes)
+        wanted = {"".join(map(str, row)) for row in hierarchy.profiles()}
+        found = ["".join(map(str, row)) for row in meaning.profiles]
+        emptied = {
+            profile
+            for profile, slot in zip(found, context.program.means, strict=False)
+            if (slot.fixed or 0) <= -10
+        }
+        parts = {
+            "rules out": sorted(set(found) - emptied - wanted),
+            "also permits": sorted(wanted - (set(found) - emptied)),
+        }
+        if any(parts.values()) and len(set(found)) == len(found):
+            message = (
+                "The intended hierarchy "
+                + " and ".join(f"{what} {listed(each)}" for what, each in parts.items() if each)
+                + "."
+            )
+            yield place.fault("wrong-hierarchy", message, mend=_REGENERATE, tolerated=True)
+
+
+def unit_intention_fault(examiner: Examiner, reading: Reading) -> Fault:
+    """A sound item or structure that is not the one intended. An item is written afresh."""
+    context, unit = examiner.context, reading.unit
+    place = anchor(examiner, unit)
+    if unit.item is None:
+        return place.fault(
+            "wrong-structure",
+            f"The class means are not the intended {context.spec.structure} structure.",
+            mend=_REGENERATE,
+            tolerated=True,
+        )
+    attributes, wanted = context.meaning.attributes, examiner.intended_attributes(unit)
+    rule = (
+        context.rules[unit.item]
+        if context.rules
+        else rule_named(rule_of(examiner, reading) or "lcdm")
+    )
+    if wanted is None or examiner.measures(unit, reading.shape):
+        code, message = (
+            "wrong-rule",
+            f"The item is written as {rule_title(examiner, reading)}, but {rule.title} is intended.",
+        )
+    else:
+        found, stated = (
+            listed(attributes[k] for k in each) or "no attribute"
+            for each in (reading.shape.groups.attributes, wanted)
+        )
+        code, message = (
+            "wrong-attributes",
+            f"The item measures {found}, but the Q-matrix gives it {stated}.",
+        )
+    q = context.q if wanted is not None else context.meaning.q
+    assert q is not None
+    if wanted is None:
+        entries = q.entries.copy()
+        entries[unit.item] = np.isin(np.arange(len(attributes)), reading.shape.groups.attributes)
+        q = replace(q, entries=entries)
+    specification = Specification(
+        q, examiner.classes.hierarchy, (rule,) * len(q.items), None, examiner.monotone
+    )
+    statements, edits = _rewritten_item(examiner, reading, specification)
+    mend = (
+        " ".join(f"{each};" for each in statements)
+        if len(statements) < 10
+        else "Write the item afresh, as --fix does."
+    )
+    return place.fault(
+        code, message, item=item_name(examiner, unit), mend=mend, edits=edits, tolerated=True
+    )
+
+
+def _rewritten_item(
+    examiner: Examiner, reading: Reading, specification: Specification
+) -> tuple[list[str], list[Edit]]:
+    context, unit = examiner.context, reading.unit
+    program, source, item = context.program, context.source, unit.item or 0
+    design = specification.designs[item]
+    text = item_text(specification, item, neutral_starts(specification, item))
+    statements = [f"NEW({' '.join(text.new)})", *(each for _, part in text.parts for each in part)]
+    free = {name for label in unit.forms for name in context.full.free(Name(label))} | set(
+        unit.parameters
+    )
+    relations = [
+        r
+        for r in program.relations
+        if set(context.full.free(r.slack)) & free or r.defines in unit.forms
+    ]
+    names = (
+        {name for relation in relations for name in relation.names}
+        | set(unit.parameters)
+        | set(unit.forms)
+    )
+    elsewhere = {name.lower() for name in program.known - names}
+    fresh = {each.partition("*")[0].lower() for each in (*text.new, *text.labels.values())}
+    shared = any(
+        other is not unit and names & {*other.parameters, *other.forms} for other in examiner.units
+    )
+    if (
+        shared
+        or fresh & elsewhere
+        or not relations
+        or not all(r.statement.alone for r in relations)
+    ):
+        return statements, []
+    first = relations[0].statement
+    edits = [Edit(first.start, first.end, statements_text(statements))]
+    edits += [edit for relation in relations[1:] for edit in rewritten(source, relation.statement)]
+    for statement in {
+        each.statement.start: each.statement for each in program.declared if each.label in names
+    }.values():
+        edits += redeclared(
+            source,
+            statement,
+            {k: v for k, v in declared_in(program, statement).items() if k not in names},
+        )
+    for latent_class, cell in enumerate(
+        design.cell_of_group[design.group_of(examiner.classes.profiles)].tolist()
+    ):
+        edits += relabelled(program, item, latent_class, text.labels[cell])[2]
+    return statements, edits

@@ -1,0 +1,262 @@
+"""Words a diagnosis as findings, each with the edits that mend it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from mplusgen.arrays import Floats
+from mplusgen.audit.diagnosis import Examiner, Reading
+from mplusgen.audit.edits import appended, at_name, relabelled, rewritten
+from mplusgen.audit.shapes import same_span
+from mplusgen.audit.units import Unit
+from mplusgen.errors import listed
+from mplusgen.model.algebra import from_affine
+from mplusgen.model.expression import minus, render
+from mplusgen.model.formulas import bound, log_odds_against, tidy_sum
+from mplusgen.model.links import IDENTITY
+from mplusgen.mplus.syntax.profiles import named_term
+from mplusgen.mplus.syntax.source import Fault
+from mplusgen.mplus.syntax.statements import Statement
+
+
+def anchor(examiner: Examiner, unit: Unit, last: bool = False) -> Statement:
+    """The unit's first (or last) equation, or failing that its first label."""
+    program, defining = examiner.context.program, examiner.context.resolved.defining
+    equations = [
+        defining[label].statement
+        for label in unit.forms
+        if label in defining and label not in unit.foreign
+    ]
+    if equations:
+        return (max if last else min)(equations, key=lambda each: each.start)
+    if last and program.relations:
+        return program.relations[-1].statement
+    slots = program.means if unit.item is None else program.thresholds[unit.item]
+    return next(
+        (slot.statement for slot in slots if slot.statement),
+        program.setup.options["VARIABLE", "CLASSES"],
+    )
+
+
+def item_name(examiner: Examiner, unit: Unit) -> str | None:
+    return None if unit.item is None else examiner.context.meaning.items[unit.item]
+
+
+def mend_faults(examiner: Examiner, reading: Reading) -> Iterator[Fault]:
+    """The edits of `reading`. Where they would leave the model as it is, they are only warnings."""
+    unit = reading.unit
+    changes = [*_label_faults(examiner, reading), *_equation_faults(examiner, reading)]
+    if changes and _same_model(examiner.as_written(unit), reading):
+        if any(named_term(name) for name in unit.parameters):
+            note = " The model is the same, but the estimates are not what their names say."
+            yield from (
+                Fault(replace(f.finding, severity="warning", message=f.finding.message + note))
+                for f in changes
+            )
+        return
+    yield from changes
+    yield from _order_faults(examiner, reading)
+    defining = examiner.context.resolved.defining
+    for label in unit.spare:
+        if label not in reading.used and label in defining:
+            statement = defining[label].statement
+            message = f"{label} has an equation, but it is in no class and not declared with NEW."
+            yield statement.fault(
+                "undefined-name",
+                message,
+                item=item_name(examiner, unit),
+                mend="Remove the equation.",
+                edits=rewritten(examiner.context.source, statement),
+            )
+
+
+def _same_model(written: Reading, mended: Reading) -> bool:
+    unit = written.unit
+    whole = written.shape.rank == np.sum(written.table.any(axis=0)) and not set(unit.spare) - set(
+        written.used
+    )
+    ordered = written.order is None or written.order.cost < 1
+    return bool(
+        whole
+        and ordered
+        and not np.isnan(written.table).any()
+        and same_span(written.shape.by_class(), mended.shape.by_class())
+    )
+
+
+def _profile(examiner: Examiner, latent_class: int) -> str:
+    return "".join(map(str, examiner.classes.profiles[latent_class]))
+
+
+def _label_faults(examiner: Examiner, reading: Reading) -> Iterator[Fault]:
+    unit, program = reading.unit, examiner.context.program
+    for latent_class, (old, new) in enumerate(zip(unit.labels, reading.labels, strict=True)):
+        if old == new:
+            continue
+        statement, text, edits = relabelled(program, unit.item, latent_class, new)
+        labelled = old in program.slots and program.slots[old].named
+        what = "mean" if unit.item is None else "threshold"
+        has = f"is labelled {old}" if labelled else "has no label"
+        message = f"The {what} of class {latent_class + 1} (profile {_profile(examiner, latent_class)}) {has}, but that profile calls for {new}."
+        yield (statement or anchor(examiner, unit)).fault(
+            "wrong-label" if labelled else "missing-label",
+            message,
+            item=item_name(examiner, unit),
+            latent_class=latent_class + 1,
+            mend=f"{text};",
+            edits=edits,
+        )
+
+
+def _equation(unit: Unit, label: str, row: Floats) -> str:
+    form = {name: float(value) for name, value in zip(unit.parameters, row, strict=True) if value}
+    if unit.item is None:
+        return f"{label}={render(tidy_sum(form))}"
+    return f"{label}={render((log_odds_against if unit.link is IDENTITY else minus)(from_affine(form)))}"
+
+
+def _equation_faults(examiner: Examiner, reading: Reading) -> Iterator[Fault]:
+    unit, context = reading.unit, examiner.context
+    for label in reading.edited:
+        row, latent_class = reading.table[reading.used.index(label)], reading.labels.index(label)
+        text, form = _equation(unit, label, row), unit.forms[label]
+        details = {
+            "item": item_name(examiner, unit),
+            "latent_class": latent_class + 1,
+            "mend": f"{text};",
+        }
+        whose = f"{label} (profile {_profile(examiner, latent_class)})"
+        if (relation := context.resolved.defining.get(label)) is None:
+            earlier = [
+                context.resolved.defining[k].statement
+                for k in reading.used[: reading.used.index(label)]
+                if k in context.resolved.defining
+            ]
+            place = earlier[-1] if earlier else anchor(examiner, unit)
+            message = f"{whose} has no equation, so it is estimated freely."
+            yield place.fault(
+                "missing-equation", message, edits=appended(context.source, place, text), **details
+            )
+            continue
+        wanted = dict(zip(unit.parameters, row, strict=True))
+        differing = {
+            name: (form or {}).get(name, 0.0)
+            for name in wanted
+            if (form or {}).get(name, 0.0) != wanted[name]
+        }
+        kinds = {
+            "wrong-sign": [name for name, was in differing.items() if was == -wanted[name]],
+            "missing-term": [name for name, was in differing.items() if not was],
+            "extra-term": [name for name, was in differing.items() if was and was != -wanted[name]],
+        }
+        words = {
+            "wrong-sign": "has the wrong sign on",
+            "missing-term": "lacks",
+            "extra-term": "has one term too many in",
+        }
+        found = {code: names for code, names in kinds.items() if names and form is not None}
+        code = (
+            "wrong-class-mean"
+            if unit.item is None
+            else next(iter(found))
+            if len(found) == 1
+            else "wrong-term"
+        )
+        problem = " and ".join(f"{words[kind]} {listed(names)}" for kind, names in found.items())
+        statement = at_name(
+            context.source,
+            relation.statement,
+            next(iter(kinds["extra-term"] + kinds["wrong-sign"]), None),
+        )
+        message = f"The equation of {whose} {problem or 'is not of the form of the others'}."
+        yield statement.fault(
+            code, message, edits=rewritten(context.source, statement, text), **details
+        )
+
+
+def _order_faults(examiner: Examiner, reading: Reading) -> Iterator[Fault]:
+    order, unit, source = reading.order, reading.unit, examiner.context.source
+    if order is None:
+        return
+    item = item_name(examiner, unit)
+
+    def text(row: Floats) -> str:
+        return str(bound(order.columns[:-1], row[:-1], row[-1]))
+
+    for relation, row, reverse in order.replaced:
+        code = "reversed-constraint" if reverse else "wrong-constraint"
+        message = (
+            "This inequality points the wrong way."
+            if reverse
+            else f"This is not the constraint that keeps the item's probabilities in order: {text(row)} is missing."
+        )
+        statement = relation.statement
+        yield statement.fault(
+            code,
+            message,
+            item=item,
+            mend=f"{text(row)};",
+            edits=rewritten(source, statement, text(row)),
+        )
+    if order.missing:
+        texts = [text(row) for row in order.missing]
+        place = max(
+            [anchor(examiner, unit, last=True), *(r.statement for r, _ in unit.bounds)],
+            key=lambda each: each.start,
+        )
+        message = f"The item lacks {listed(texts)}, so mastering an attribute may lower the chance of a right answer."
+        yield place.fault(
+            "missing-constraint",
+            message,
+            item=item,
+            mend=" ".join(f"{t};" for t in texts),
+            edits=appended(source, place, *texts),
+        )
+    unwanted = (
+        order.kept if examiner.context.monotone is False and examiner.ordered_share < 0.5 else []
+    )
+    for relation in [*order.needless, *unwanted]:
+        message = (
+            "The model's order does not call for this inequality, and it restricts the estimates."
+        )
+        yield relation.statement.fault(
+            "needless-constraint",
+            message,
+            item=item,
+            mend="Remove it.",
+            edits=rewritten(source, relation.statement),
+        )
+    for relation in order.redundant:
+        yield relation.statement.fault(
+            "redundant-constraint",
+            "The other inequalities already imply this one.",
+            "warning",
+            item=item,
+            mend="Remove it.",
+        )
+
+
+def naming_faults(examiner: Examiner, reading: Reading) -> Iterator[Fault]:
+    """Names that say one term while their parameters are another."""
+    unit, shape, context = reading.unit, reading.shape, examiner.context
+    if not reading.misnamed or not shape.usual or examiner.names_fit < 0.5:
+        return
+    attributes = context.meaning.attributes
+    claims = []
+    for name in reading.misnamed:
+        term = shape.groups.patterns[np.argmax(shape.effects[:, unit.parameters.index(name)])]
+        claims.append(
+            f"{name} is the term in {' x '.join(a for a, held in zip(attributes, term, strict=True) if held) or 'no attribute'}"
+        )
+    uses = [
+        context.resolved.defining[k].statement
+        for k in reading.used
+        if k in context.resolved.defining and reading.misnamed[0] in (unit.forms[k] or ())
+    ]
+    swapped = len(reading.misnamed) == 2
+    message = f"{'These names are swapped' if swapped else 'A name does not say what its parameter does'}: {listed(claims)}."
+    mend = "Rename them, and read their estimates accordingly. The model itself is sound."
+    yield min(uses, key=lambda each: each.start, default=anchor(examiner, unit)).fault(
+        "misleading-name", message, "warning", item=item_name(examiner, unit), mend=mend
+    )

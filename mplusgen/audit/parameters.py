@@ -1,0 +1,141 @@
+"""Parameters that nothing determines, and start values that break a constraint."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mplusgen.audit.context import Context
+from mplusgen.audit.edits import at_name, declared_in, new_text, redeclared, rewritten
+from mplusgen.errors import ModelError, listed
+from mplusgen.estimation.boundary import split_space
+from mplusgen.model.blocks import Block, EquationBlock, FreeClasses
+from mplusgen.model.from_equations import from_equations
+from mplusgen.model.model import Model
+from mplusgen.mplus.syntax.source import Edit, Fault
+from mplusgen.mplus.syntax.statements import Statement
+from mplusgen.mplus.syntax.to_model import equations, name_faults
+from mplusgen.mplus.writer.start_values import block_starts
+
+
+def parameter_faults(context: Context) -> Iterator[Fault]:
+    program, meaning = context.program, context.meaning
+    if remaining := name_faults(program, context.resolved):
+        yield from remaining
+        return
+    try:
+        model = from_equations(
+            meaning.items,
+            equations(program, context.resolved),
+            meaning.attributes,
+            meaning.profiles,
+            meaning.q,
+        )
+    except ModelError as error:
+        yield program.document.headings["MODEL CONSTRAINT"].fault("undefined-equation", str(error))
+        return
+    for block in model.blocks:
+        if len(block.parameters) and not isinstance(block, FreeClasses):
+            yield from list(_unidentified(context, model, block)) or _bad_starts(
+                context, model, block
+            )
+
+
+def _declaration(context: Context, label: str) -> Statement:
+    program = context.program
+    found = (
+        next((each.statement for each in program.declared if each.label == label), None)
+        or program.slots[label].statement
+    )
+    return at_name(context.source, found or program.setup.options["VARIABLE", "CLASSES"], label)
+
+
+def _unidentified(context: Context, model: Model, block: Block) -> Iterator[Fault]:
+    size = len(block.parameters)
+    point = (
+        block.inside + np.linspace(1e-4, 1e-3, size)
+        if isinstance(block, EquationBlock)
+        else np.zeros(size)
+    )
+    jacobian = np.nan_to_num(block.jacobians(point)[0])
+    of_classes = block.cells >= model.n_cells
+    if of_classes.any():
+        jacobian = jacobian - np.outer(of_classes, jacobian[of_classes].mean(axis=0))
+    flat = split_space(jacobian, np.eye(size))[1]
+    parameters = [model.parameters[k] for k in block.parameters]
+    unused = [each for each, column in zip(parameters, jacobian.T, strict=True) if not column.any()]
+    program, source = context.program, context.source
+    for each in unused:
+        place = _declaration(context, each.label)
+        relations = [r for r in program.relations if each.label in r.names]
+        edits: list[Edit] = []
+        if all(relation.operator != "=" for relation in relations):
+            statement = next(d.statement for d in program.declared if d.label == each.label)
+            kept = {
+                k: v
+                for k, v in declared_in(program, statement).items()
+                if k not in {u.label for u in unused}
+            }
+            edits = redeclared(source, statement, kept) + [
+                e for r in relations for e in rewritten(source, r.statement)
+            ]
+        message = f"{each.label} is declared, but no threshold or class mean depends on it, so it is not identified."
+        yield place.fault(
+            "unused-name",
+            message,
+            mend="Remove it, or add it to the equations that should have it.",
+            edits=edits,
+        )
+    tangled = [
+        each
+        for each, row in zip(parameters, flat, strict=True)
+        if each not in unused and np.abs(row).max(initial=0.0) > 1e-6
+    ]
+    if tangled:
+        message = f"{listed(each.label for each in tangled)} are not identified: the model depends on fewer combinations of them than there are parameters."
+        yield _declaration(context, tangled[-1].label).fault(
+            "unidentified",
+            message,
+            item=tangled[-1].item,
+            mend=f"Remove or fix {flat.shape[1] - len(unused)} of them.",
+        )
+
+
+def _bad_starts(context: Context, model: Model, block: Block) -> list[Fault]:
+    parameters = [model.parameters[k] for k in block.parameters]
+    program = context.program
+    new = {each.label for each in program.declared}
+    if any(each.start is None and each.label not in new for each in parameters) and all(
+        each.start is None for each in parameters
+    ):
+        return []
+    values = np.array([0.5 if each.start is None else each.start for each in parameters])
+    known = np.array([each.start is not None or each.label in new for each in parameters])
+    given = np.array([each.start is not None for each in parameters])
+    rows = np.nan_to_num(block.jacobians(values)[1], nan=1.0) != 0
+    broken = (block.slack(values) <= 0) & ~rows[:, ~known].any(axis=1) & rows[:, given].any(axis=1)
+    undefined = not np.isfinite(block.logits(values)).all()
+    if not broken.any() and not undefined:
+        return []
+    involved = (
+        rows[broken].any(axis=0) & given if broken.any() else np.ones(len(values), dtype=bool)
+    )
+    labels = [each.label for each, hit in zip(parameters, involved, strict=True) if hit]
+    what = "leave a logarithm or root undefined" if undefined else "break an inequality"
+    message = f"The start values of {listed(labels)} {what}" + (
+        "." if given.all() else " (the default is 0.5)."
+    )
+    starts = block_starts(model, block, None)
+    mend, edits = "Give start values that satisfy every inequality strictly.", []
+    if starts is not None and all(each.label in new for each in parameters):
+        better = dict(zip((each.label for each in parameters), starts.tolist(), strict=True))
+        for statement in {
+            d.statement.start: d.statement for d in program.declared if d.label in better
+        }.values():
+            declared = {k: better.get(k, v) for k, v in declared_in(program, statement).items()}
+            mend = f"{new_text(declared)};"
+            edits += redeclared(context.source, statement, declared)
+    return [
+        _declaration(context, labels[-1]).fault(
+            "bad-start", message, item=parameters[0].item, mend=mend, edits=edits, tolerated=True
+        )
+    ]

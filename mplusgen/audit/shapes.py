@@ -1,0 +1,187 @@
+"""What kind of item a table of coefficients is, whatever its parameters are called."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mplusgen.arrays import Bools, Floats, Ints
+from mplusgen.model.hierarchy import Hierarchy
+from mplusgen.model.profile_search import measured
+from mplusgen.model.rules import by_size, contains
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """The classes grouped by some attributes. Each group is also a term: mastery of all of it."""
+
+    attributes: tuple[int, ...]
+    patterns: Ints
+    of_class: Ints
+    order: Ints
+
+    @cached_property
+    def terms(self) -> Floats:
+        """Groups by terms."""
+        return contains(self.patterns, self.patterns)
+
+    @cached_property
+    def inverse(self) -> Floats:
+        return np.linalg.inv(self.terms)
+
+    @cached_property
+    def steps(self) -> Ints:
+        """(lower, upper) pairs of groups with none between them."""
+        below = self.terms - np.eye(len(self.terms))
+        return np.argwhere((below == 1) & (below @ below == 0))[:, ::-1]
+
+    @property
+    def any(self) -> Bools:
+        return np.asarray(self.patterns.any(axis=1))
+
+    @property
+    def all(self) -> Bools:
+        return np.asarray(self.patterns.sum(axis=1) == len(self.attributes))
+
+
+class Classes:
+    """The profiles, with their groupings worked out once each."""
+
+    def __init__(self, profiles: Ints, hierarchy: Hierarchy) -> None:
+        self.profiles, self.hierarchy = profiles, hierarchy
+        self._groups: dict[tuple[int, ...], Groups] = {}
+        self._measured: dict[tuple[int, ...], tuple[int, ...]] = {}
+
+    def groups(self, attributes: tuple[int, ...]) -> Groups:
+        if attributes not in self._groups:
+            masked = self.profiles * np.isin(np.arange(self.profiles.shape[1]), attributes).astype(
+                np.int8
+            )
+            patterns = by_size(np.unique(masked, axis=0))
+            position = {row.tobytes(): k for k, row in enumerate(patterns)}
+            of_class = np.array([position[row.tobytes()] for row in masked])
+            order = self.hierarchy.leading(patterns).sum(axis=1)
+            self._groups[attributes] = Groups(attributes, patterns, of_class, order)
+        return self._groups[attributes]
+
+    def grouping(self, codes: Ints) -> Groups:
+        """The groups of the fewest attributes that settle `codes`, one for each class."""
+        key = tuple(codes.tolist())
+        if key not in self._measured:
+            self._measured[key] = tuple(measured(key, self.profiles))
+        return self.groups(self._measured[key])
+
+    @cached_property
+    def neighbours(self) -> list[Ints]:
+        """For each attribute, the pairs of classes that differ in it alone."""
+        position = {row.tobytes(): k for k, row in enumerate(self.profiles)}
+        found = []
+        for unit in np.eye(self.profiles.shape[1], dtype=np.int8):
+            above = (position.get((row | unit).tobytes(), k) for k, row in enumerate(self.profiles))
+            found.append(
+                np.array(
+                    [(k, other) for k, other in enumerate(above) if other != k], dtype=int
+                ).reshape(-1, 2)
+            )
+        return found
+
+
+def rank(matrix: Floats) -> int:
+    return int(np.linalg.matrix_rank(matrix, tol=1e-7)) if matrix.size else 0
+
+
+def same_span(a: Floats, b: Floats) -> bool:
+    return rank(a) == rank(b) == rank(np.hstack([a, b]))
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """`table` is groups by parameters. Class means have no intercept, since only differences count."""
+
+    groups: Groups
+    table: Floats
+    of_means: bool
+
+    @classmethod
+    def of(cls, classes: Classes, by_label: Floats, label_of_class: Ints, of_means: bool) -> Shape:
+        rows = [row.tobytes() for row in by_label + 0.0]
+        first = {row: k for k, row in reversed(list(enumerate(rows)))}
+        groups = classes.grouping(np.array([first[row] for row in rows])[label_of_class])
+        table = np.zeros((len(groups.patterns), by_label.shape[1]))
+        table[groups.of_class] = by_label[label_of_class]
+        return cls(groups, table, of_means)
+
+    @cached_property
+    def effects(self) -> Floats:
+        """Terms by parameters: each LCDM term in the parameters as written."""
+        effects = np.round(self.groups.inverse @ self.table, 9) + 0.0
+        effects[0] *= not self.of_means
+        return effects
+
+    @cached_property
+    def present(self) -> Bools:
+        return np.asarray(self.effects.any(axis=1))
+
+    @cached_property
+    def rank(self) -> int:
+        return rank(self.effects)
+
+    @cached_property
+    def by_any(self) -> bool:
+        """Whether mastering any one attribute has the whole effect, as in DINO."""
+        masters = self.table[self.groups.any]
+        return (
+            not self.of_means
+            and np.sum(self.groups.order == 1) > 1
+            and len(masters) > 1
+            and bool(np.all(masters == masters[0]))
+        )
+
+    @cached_property
+    def regular(self) -> bool:
+        """Whether this is an LCDM with some terms left out or held equal, or DINO."""
+        tied = {
+            (order, row.tobytes())
+            for order, row in zip(self.groups.order, self.effects, strict=True)
+            if row.any()
+        }
+        return self.by_any or self.rank == len(tied)
+
+    @cached_property
+    def usual(self) -> bool:
+        """Whether each parameter is simply one term, as Templin and Hoffman write it."""
+        effects = (
+            np.array([self.table[0], self.table[-1] - self.table[0]])
+            if self.by_any
+            else self.effects
+        )
+        simple = np.isin(effects, (0, 1)).all() and effects.sum(axis=0).max(initial=0) <= 1
+        return bool(
+            simple and effects.sum(axis=1).max() <= 1 and (self.of_means or effects[0].any())
+        )
+
+    def by_class(self) -> Floats:
+        """Classes by parameters, with a constant beside class means."""
+        table = self.table[self.groups.of_class]
+        return np.column_stack([table, np.ones(len(table))]) if self.of_means else table
+
+    @property
+    def rule(self) -> str | None:
+        """The name of the item's rule on the logit scale, or None for a reduced LCDM with no name."""
+        groups, present = self.groups, self.present
+        if present.all() and self.rank == len(present):
+            return "lcdm"
+        if self.by_any:
+            return "dino"
+        if self.rank == 2 and present.sum() == 2 and present[-1]:
+            return "dina"
+        highest = int(groups.order[present].max(initial=0))
+        if (
+            highest
+            and self.rank == present.sum()
+            and np.array_equal(present, groups.order <= highest)
+        ):
+            return "crum" if highest == 1 else f"lcdm:{highest}"
+        return None
