@@ -1,1 +1,69 @@
-"""mplusgen"""
+"""Write, verify and cross-validate Mplus syntax for diagnostic classification models."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from mplusgen.errors import InputError, ModelError, MplusgenError
+from mplusgen.findings import Finding
+from mplusgen.version import VERSION as __version__
+
+if TYPE_CHECKING:
+    from mplusgen.api.inference import (
+        compare,
+        item_fit,
+        m2,
+        standard_errors,
+        validate_q,
+        wald,
+        wald_test,
+    )
+    from mplusgen.api.loading import load, save
+    from mplusgen.api.models import fit, generate, specify
+    from mplusgen.api.people import classify, reliability, score_distribution
+    from mplusgen.api.syntax import check, read, run, run_mplus, verify
+    from mplusgen.estimation.fit import Fit
+    from mplusgen.model.model import Model
+
+__all__ = [
+    "Finding",
+    "Fit",
+    "InputError",
+    "Model",
+    "ModelError",
+    "MplusgenError",
+    "__version__",
+    "check",
+    "classify",
+    "compare",
+    "fit",
+    "generate",
+    "item_fit",
+    "load",
+    "m2",
+    "read",
+    "reliability",
+    "run",
+    "run_mplus",
+    "save",
+    "score_distribution",
+    "specify",
+    "standard_errors",
+    "validate_q",
+    "verify",
+    "wald",
+    "wald_test",
+]
+
+# Lightest first. Nothing heavy is imported until it is used, so that the command line starts fast.
+_HOMES = ("api.models", "api.syntax", "api.loading", "api.people", "api.inference")
+
+
+def __getattr__(name: str) -> Any:
+    for home in _HOMES if name in __all__ else ():
+        if hasattr(module := import_module(f"mplusgen.{home}"), name):
+            return getattr(module, name)
+    raise AttributeError(f"module 'mplusgen' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

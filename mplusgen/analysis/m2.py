@@ -1,6 +1,7 @@
 """The limited-information statistic M2 (Maydeu-Olivares and Joe, 2005), RMSEA2 and SRMSR."""
 
 import math
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ from scipy.special import chdtrc, chndtr, chndtrinc
 
 from mplusgen.analysis.moments import Moments
 from mplusgen.estimation.fit import Fit
+from mplusgen.estimation.threads import one_blas_thread
 from mplusgen.results import Result, Section
 
 MAX_MOMENTS = 12_000
@@ -57,6 +59,12 @@ class M2(Result):
 
 
 def m2(fit: Fit) -> M2:
+    # NumPy's and SciPy's threads would wait on each other for longer than a short test takes.
+    with one_blas_thread() if len(fit.model.items) < 60 else nullcontext():
+        return _m2(fit)
+
+
+def _m2(fit: Fit) -> M2:
     moments, data = Moments(fit), fit.data
     count = len(moments.first)
     observed, implied = moments.correlations()

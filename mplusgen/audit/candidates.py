@@ -24,7 +24,11 @@ def labellings(
         for pairs in classes.neighbours
     ]
     sure = [k for k, count in enumerate(differing) if count > 2]
-    unsure = [k for k, count in enumerate(differing) if 0 < count <= 2]
+    unsure = [
+        k
+        for k, count in enumerate(differing)
+        if count <= 2 and (count or unit.spare or len(classes.neighbours[k]) <= 2)
+    ]
     choices = [
         tuple(sorted([*sure, *more]))
         for size in range(5)

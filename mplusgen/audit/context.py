@@ -50,11 +50,11 @@ class Context:
     def tied(self) -> set[str]:
         """The NEW names that non-linear equations define, such as a Reduced RUM's interactions."""
         definitions = self.resolved.definitions
-        straight = Expander({})
+        straight, declared = Expander({}), {each.label for each in self.program.declared}
         return {
             label
             for label, definition in definitions.items()
-            if label not in self.program.slots
+            if label in declared
             and straight.affine(definition) is None
             and self.full.affine(definition) is None
         }

@@ -94,12 +94,21 @@ class Examiner:
             else 0.0
         )
 
+    @cached_property
+    def _has_dino(self) -> bool:
+        return sum(shape.by_any for _, shape in self._as_written) > 1
+
     def _misnamed(self, unit: Unit, shape: Shape) -> list[str]:
         profiles, table = self.classes.profiles, shape.table[shape.groups.of_class]
         found = []
         for name, column in zip(unit.parameters, table.T, strict=True):
             term = named_term(name)
-            if term is None or name in unit.borrowed or (shape.by_any and term) or not column.any():
+            if (
+                term is None
+                or name in unit.borrowed
+                or (shape.by_any and term and self._has_dino)
+                or not column.any()
+            ):
                 continue
             claimed = (
                 profiles[:, term].all(axis=1) * 1.0
@@ -117,11 +126,12 @@ class Examiner:
 
     def link_of(self, unit: Unit, shape: Shape) -> Link:
         tied = [name in self.context.tied for name in unit.parameters]
+        # With its one interaction left undefined, a Reduced RUM still shows by its bound.
+        bounded = unit.item is not None and any(
+            "LOG" in r.statement.text.upper() for r in unit.curved
+        )
         return (
-            LOG
-            if shape.table[:, tied].any()
-            or (unit.curved and unit.item is not None and len(shape.table) > 2)
-            else unit.link
+            LOG if shape.table[:, tied].any() or (bounded and len(shape.table) > 2) else unit.link
         )
 
     def measures(self, unit: Unit, shape: Shape) -> bool:
@@ -189,8 +199,7 @@ class Examiner:
         standing = all(
             label in unit.parameters
             or label == REFERENCE
-            or unit.forms[label] is not None
-            and not any(unit.forms[label] or ())
+            or (unit.forms[label] is not None and not any(unit.forms[label] or ()))
             for label in used
         )
         cost = sum(a != b for a, b in zip(labels, unit.labels, strict=True)) + len(edited)
@@ -203,7 +212,8 @@ class Examiner:
             _UNINTENDED * (not intended),
             _BORROWED * bool(active & unit.borrowed and shape.rank > 2),
             _BORROWED * (len(active) - shape.rank),
-            0.97 * len(unit.own - active),
+            # A spare name is a dropped term if it is named like one, and otherwise just spare.
+            sum(1.1 if named_term(name) else 0.97 for name in unit.own - active),
             len(set(unit.spare) - set(used)),
             order.cost if order else 0.0,
         ]

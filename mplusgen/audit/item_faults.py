@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -14,24 +15,24 @@ from mplusgen.errors import listed
 from mplusgen.model.algebra import from_affine
 from mplusgen.model.expression import minus, render
 from mplusgen.model.formulas import bound, log_odds_against, tidy_sum
-from mplusgen.model.links import IDENTITY
+from mplusgen.model.links import IDENTITY, LOGIT
 from mplusgen.mplus.syntax.profiles import named_term
 from mplusgen.mplus.syntax.source import Fault
 from mplusgen.mplus.syntax.statements import Statement
 
 
 def anchor(examiner: Examiner, unit: Unit, last: bool = False) -> Statement:
-    """The unit's first (or last) equation, or failing that its first label."""
+    """The unit's first equation (or last statement), or failing that its first label."""
     program, defining = examiner.context.program, examiner.context.resolved.defining
     equations = [
         defining[label].statement
         for label in unit.forms
         if label in defining and label not in unit.foreign
     ]
-    if equations:
-        return (max if last else min)(equations, key=lambda each: each.start)
     if last and program.relations:
-        return program.relations[-1].statement
+        return (unit.last or program.relations[-1]).statement
+    if equations:
+        return min(equations, key=lambda each: each.start)
     slots = program.means if unit.item is None else program.thresholds[unit.item]
     return next(
         (slot.statement for slot in slots if slot.statement),
@@ -76,6 +77,7 @@ def _same_model(written: Reading, mended: Reading) -> bool:
     whole = written.shape.rank == np.sum(written.table.any(axis=0)) and not set(unit.spare) - set(
         written.used
     )
+    whole &= unit.own <= set(compress(unit.parameters, written.table.any(axis=0)))
     ordered = written.order is None or written.order.cost < 1
     return bool(
         whole
@@ -201,10 +203,7 @@ def _order_faults(examiner: Examiner, reading: Reading) -> Iterator[Fault]:
         )
     if order.missing:
         texts = [text(row) for row in order.missing]
-        place = max(
-            [anchor(examiner, unit, last=True), *(r.statement for r, _ in unit.bounds)],
-            key=lambda each: each.start,
-        )
+        place = anchor(examiner, unit, last=True)
         message = f"The item lacks {listed(texts)}, so mastering an attribute may lower the chance of a right answer."
         yield place.fault(
             "missing-constraint",
@@ -216,7 +215,8 @@ def _order_faults(examiner: Examiner, reading: Reading) -> Iterator[Fault]:
     unwanted = (
         order.kept if examiner.context.monotone is False and examiner.ordered_share < 0.5 else []
     )
-    for relation in [*order.needless, *unwanted]:
+    curved = unit.curved if examiner.link_of(unit, reading.shape) is LOGIT else []
+    for relation in [*order.needless, *unwanted, *curved]:
         message = (
             "The model's order does not call for this inequality, and it restricts the estimates."
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from mplusgen.audit.reduced_rum import is_reduced_rum, reduced_rum_faults, sampl
 from mplusgen.audit.summary import Inferred, inferred, rule_of
 from mplusgen.errors import listed
 from mplusgen.model.formulas import bound
-from mplusgen.model.profile_search import standard_orders
+from mplusgen.model.profile_search import identical_classes
 from mplusgen.mplus.syntax.profiles import named_term
 from mplusgen.mplus.syntax.source import Fault
 
@@ -45,54 +46,44 @@ def examine(context: Context) -> Examination:
             None,
             0.0,
         )
-    profiles, twins = _distinct_profiles(context)
-    examiner = Examiner(context, profiles)
+    examiner = Examiner(context, _distinct_profiles(context))
     readings = [examiner.best(unit) for unit in examiner.units]
     faults = [fault for reading in readings for fault in _unit_faults(examiner, reading)]
-    for wrong, right in twins:
-        symptoms = [
-            f
-            for f in faults
-            if f.finding.latent_class == wrong + 1 and f.finding.code == "wrong-label"
-        ]
-        # One wrong label can be all that told two classes apart, and is then the better finding.
-        if len(symptoms) != 1:
-            faults = [
-                merged(_twin_fault(examiner, wrong, right), symptoms),
-                *(f for f in faults if f not in symptoms),
+    labels = [[slot.key for slot in row] for row in context.program.thresholds]
+    for pair in identical_classes(labels):
+        own = [
+            [
+                f
+                for f in faults
+                if f.finding.latent_class == k + 1 and f.finding.code == "wrong-label"
             ]
+            for k in pair
+        ]
+        wrong = int(len(own[1]) > len(own[0]))
+        # One wrong label can be all that told two classes apart, and is then the better finding.
+        if len(own[wrong]) > 1 or np.array_equal(*examiner.classes.profiles[list(pair)]):
+            twin = merged(_twin_fault(examiner, pair[wrong], pair[1 - wrong]), own[wrong])
+            faults = [twin, *(f for f in faults if f not in own[wrong])]
     faults += [*_order_overall(examiner, readings), *_remarks(examiner, readings)]
-    cost = sum(reading.cost for reading in readings if reading.cost >= 0.9) + sum(
-        f.finding.severity == "error" for f in faults
+    cost = sum({"error": 1.0, "warning": 0.01, "note": 0.0}[f.finding.severity] for f in faults)
+    cost += sum(
+        len(each.unit.own - set(compress(each.unit.parameters, each.table.any(axis=0))))
+        for each in readings
     )
+    cost += 0.1 * sum(each.cost for each in readings if each.cost > 0.9)
     return Examination(list(dict.fromkeys(faults)), inferred(examiner, readings), cost)
 
 
-def _distinct_profiles(context: Context) -> tuple[Ints, list[tuple[int, int]]]:
-    """The profiles, with one of each pair of twins given the profile that is lacking."""
+def _distinct_profiles(context: Context) -> Ints:
+    """The profiles, with the later of two twins given the one profile that is lacking."""
     profiles = context.meaning.profiles.copy()
-    first: dict[bytes, int] = {}
-    twins = [
-        (k, first[key])
-        for k, row in enumerate(profiles)
-        if first.setdefault(key := row.tobytes(), k) != k
-    ]
-    hierarchy, lacking = lattice(context.meaning.attributes, profiles)
+    twins, lacking = (
+        identical_classes(profiles.T.tolist()),
+        lattice(context.meaning.attributes, profiles)[1],
+    )
     if len(twins) == len(lacking) == 1:
-        commented = context.annotations.profiles
-        orders = [
-            *([commented] if commented is not None else []),
-            *standard_orders(hierarchy.profiles()),
-        ]
-        fits = [
-            order
-            for order in orders
-            if order.shape == profiles.shape and np.any(order != profiles, axis=1).sum() == 1
-        ]
-        if fits and np.array_equal(fits[0][twins[0][1]], lacking[0]):
-            twins = [twins[0][::-1]]
         profiles[twins[0][0]] = lacking[0]
-    return profiles, twins
+    return profiles
 
 
 def _twin_fault(examiner: Examiner, wrong: int, right: int) -> Fault:
@@ -159,8 +150,8 @@ def _order_overall(examiner: Examiner, readings: list[Reading]) -> Iterator[Faul
     place = context.program.document.headings.get("MODEL CONSTRAINT") or anchor(
         examiner, items[0].unit
     )
-    if share >= 0.5 and context.monotone is False:
-        kept = [relation.statement for each in items if each.order for relation in each.order.kept]
+    kept = [relation.statement for each in items if each.order for relation in each.order.kept]
+    if share >= 0.5 and context.monotone is False and kept:
         edits = [edit for statement in kept for edit in rewritten(context.source, statement)]
         yield kept[0].fault(
             "needless-constraint",
@@ -182,8 +173,8 @@ def _order_overall(examiner: Examiner, readings: list[Reading]) -> Iterator[Faul
             if texts and reading.intended
             else []
         )
-    yield place.fault(
-        "no-order-constraints",
+    yield (kept[0] if kept else place).fault(
+        "few-order-constraints" if kept else "no-order-constraints",
         message,
         "error" if context.monotone else "warning",
         mend="Add them, unless that is intended (--no-monotone).",

@@ -115,12 +115,7 @@ def declaration_faults(context: Context, trial: Trial) -> Iterator[Fault]:
             continue
         options = [_undeclared(context, group, relations, home)]
         if len(group) == len(relations) == 1 and len(undefined) < 6:
-            mistyped = list(_mistyped_uses(context, group[0], relations[0], home))
-            options = (
-                options + mistyped
-                if relations[0].defines == group[0]
-                else mistyped[: _MOST_TRIALS - 1] + options
-            )
+            options += _mistyped_uses(context, group[0], relations[0], home)
         yield _best(context, options, trial) if len(options) > 1 else options[0]
     for each in idle:
         if each in repeated:

@@ -127,6 +127,9 @@ def check_order(unit: Unit, shape: Shape, offsets: Floats, tied: set[str], monot
             if alike:
                 right = alike[nearest(row, alike)]
                 missing = [each for each in missing if each is not right]
+                # Of two copies, the one that stands where the missing one would.
+                if np.flatnonzero(right)[-1] < np.flatnonzero(row)[-1]:
+                    relation = next(r for r, each in sound if _key(each) == _key(row))
                 replaced.append((relation, right, False))
             elif not plain:
                 redundant.append(relation)

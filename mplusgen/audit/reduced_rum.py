@@ -203,7 +203,6 @@ def reduced_rum_faults(examiner: Examiner, reading: Reading) -> Iterator[Fault]:
         )
         texts = []
     if texts and examiner.monotone:
-        last = max([last, *(r.statement for r, _ in unit.bounds)], key=lambda each: each.start)
         message = "The Reduced RUM's upper bound is missing, so pi* may pass 1, where the logarithms fail."
         yield last.fault(
             "missing-bound",

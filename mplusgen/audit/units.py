@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mplusgen.audit.context import Context
-from mplusgen.model.algebra import CONSTANT, Affine
+from mplusgen.model.algebra import CONSTANT, Affine, from_affine
 from mplusgen.model.expression import Expr, Name, minus, names
 from mplusgen.model.links import IDENTITY, LOGIT, Link, expit
-from mplusgen.model.nonlinear import sample
+from mplusgen.model.nonlinear import ordered_pairs, sample
 from mplusgen.mplus.syntax.program import Relation
 
 REFERENCE = "(last class)"
@@ -25,7 +25,7 @@ class Unit:
     `forms` gives each label's value on the scale of `link`, or None where that is not linear.
     `spare` labels seem to be this unit's but are in no class; `foreign` ones are another item's.
     `parameters` are in order of declaration, and `own` are those declared for this unit alone.
-    `bounds` are its linear inequalities, and `curved` the others.
+    `bounds` are its linear inequalities, and `curved` the others. `last` ends its statements.
     """
 
     item: int | None
@@ -39,6 +39,7 @@ class Unit:
     borrowed: set[str] = field(default_factory=set)
     bounds: list[tuple[Relation, Affine]] = field(default_factory=list)
     curved: list[Relation] = field(default_factory=list)
+    last: Relation | None = None
 
 
 def stem(label: str) -> str:
@@ -169,12 +170,6 @@ def _share_parameters(context: Context, units: list[Unit]) -> None:
             for name in (form or unit.parameters)
         }:
             users[name].append(unit)
-    mentioned = {
-        name
-        for relation in program.relations
-        if relation.operator == "="
-        for name in relation.names
-    }
     by_statement = defaultdict(list)
     for each in program.declared:
         by_statement[each.statement.start].append(each.label)
@@ -184,7 +179,11 @@ def _share_parameters(context: Context, units: list[Unit]) -> None:
         votes = Counter(unit for label in used for unit in users[label])
         (home, times), *others = votes.most_common() or [(units[-1], 0)]
         if times and times == len(used) and all(n < times for _, n in others):
-            own = [label for label in labels if label in used or label not in mentioned]
+            own = [
+                label
+                for label in labels
+                if label in used or label not in context.resolved.definitions
+            ]
             home.own |= set(own)
             homes |= dict.fromkeys(own, home)
     position = {each.label: k for k, each in enumerate(program.declared)}
@@ -215,6 +214,7 @@ def _share_bounds(context: Context, units: list[Unit]) -> None:
         ]
         if relation.operator == "=":
             section = first[0]
+            section.last = relation
             continue
         whole = [unit for unit in first if all(name in unit.parameters for name in named)]
         nearby = (
@@ -233,7 +233,36 @@ def _share_bounds(context: Context, units: list[Unit]) -> None:
             and any(other == form and under in theirs for _, other, theirs, under in placed)
         )
         for unit in [section] if astray and section else owners:
-            if form is None:
+            if (
+                straight := form if form is not None else _as_order(context, unit, relation)
+            ) is None:
                 unit.curved.append(relation)
             else:
-                unit.bounds.append((relation, form))
+                unit.bounds.append((relation, straight))
+            if unit.last is None or unit.last.statement.start < relation.statement.start:
+                unit.last = relation
+
+
+def _as_order(context: Context, unit: Unit, relation: Relation) -> Affine | None:
+    """The difference of two logits that a non-linear inequality keeps positive, if that is all it does."""
+    forms = [form for form in unit.forms.values() if form is not None]
+    if (
+        unit.link is not LOGIT
+        or context.tied & set(unit.parameters)
+        or len(forms) < len(unit.forms)
+    ):
+        return None
+    free = list(dict.fromkeys(unit.parameters) | context.full.free(relation.slack))
+    _, logits, slack = sample(
+        free,
+        np.zeros(len(free)),
+        context.resolved.definitions,
+        list(map(from_affine, forms)),
+        [relation.slack],
+    )
+    if not (pairs := ordered_pairs(logits, slack)):
+        return None if pairs is None else {CONSTANT: 1.0}
+    lower, upper = (forms[k] for k in pairs[0])
+    return {
+        name: gap for name in upper | lower if (gap := upper.get(name, 0.0) - lower.get(name, 0.0))
+    }

@@ -121,7 +121,7 @@ class Verification(Result):
         ]
 
 
-def verify_source(source: Source, spec: Spec) -> Verification:
+def verify_source(source: Source, spec: Spec, with_data: bool = True) -> Verification:
     """Raises `InputError` only for syntax of another kind of model, or an unusable intention."""
     context = Context(source, spec if spec.q is None else replace(spec, q=read_qmatrix(spec.q)))
     found: list[Fault] = []
@@ -141,7 +141,7 @@ def verify_source(source: Source, spec: Spec) -> Verification:
         _statement_faults,
         class_faults,
         mention_faults,
-        data_faults,
+        *[data_faults] * with_data,
         lambda current: left_side_faults(current, trial),
         lambda current: declaration_faults(current, trial),
         class_intention_faults,
@@ -152,7 +152,9 @@ def verify_source(source: Source, spec: Spec) -> Verification:
     complete = True
     for stage in stages:
         faults = list(stage(context))
-        found += faults
+        # A mend can call for another on its line, such as a start value for a name that it declares.
+        blamed = {fault.finding.line for fault in found if fault.finding.severity == "error"}
+        found += [fault for fault in faults if not (fault.edits and fault.finding.line in blamed)]
         errors = [fault for fault in faults if fault.finding.severity == "error"]
         if edits := [edit for fault in errors for edit in fault.edits]:
             context = _edited(context, edits)

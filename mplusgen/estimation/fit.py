@@ -14,7 +14,9 @@ from mplusgen.arrays import Floats
 from mplusgen.errors import InputError
 from mplusgen.estimation.boundary import active
 from mplusgen.estimation.covariance import AT_BOUND, MAX_PARAMETERS, Covariance, Kind, covariance
+from mplusgen.estimation.signature import Signature
 from mplusgen.findings import Finding
+from mplusgen.inputs.response_table import Columns
 from mplusgen.inputs.responses import Responses
 from mplusgen.model.links import expit, softmax
 from mplusgen.model.model import Model
@@ -36,14 +38,15 @@ class Search:
 class Fit(Result):
     """`estimates` follow `model.parameters`, and are known to within `precision`.
 
-    `errors` names the covariance behind the standard errors. `stated` is the parameter table as
-    the source gave it (Mplus, or a saved file); without one it is computed from `responses`.
-    `absent` says why there are no responses, where there are none.
+    `errors` names the covariance behind the standard errors, and `scaled_tests` says that its
+    likelihood ratio tests need the robust correction. `columns` is how its data table was read.
+    The `stated` parts are as the source gave them (Mplus, or a saved file); where there are none
+    they are computed from `responses`. `absent` says why there are no responses, if that is so.
     """
 
     model: Model
     estimates: Floats
-    source: Literal["native", "mplus", "supplied"]
+    source: Literal["native", "mplus"]
     n: int
     loglikelihood: float
     converged: bool
@@ -52,7 +55,11 @@ class Fit(Result):
     findings: tuple[Finding, ...] = ()
     errors: Kind = "sandwich"
     precision: float = 0.0
+    scaled_tests: bool = False
+    columns: Columns = field(default_factory=Columns)
     stated: pd.DataFrame | None = None
+    stated_scaling: float | None = None
+    stated_signature: Signature | None = None
     absent: str = "This result holds no responses. Give them with --data (in Python, data=)."
     _covariances: dict[Kind, Covariance] = field(default_factory=dict, init=False)
 
@@ -114,6 +121,20 @@ class Fit(Result):
         return self._covariances[kind]
 
     @property
+    def scaling(self) -> float | None:
+        """tr(H⁻¹B)/p, the correction for likelihood ratio tests."""
+        computable = self.responses is not None and self.model.n_parameters <= MAX_PARAMETERS
+        return (
+            self.covariance("sandwich").scaling
+            if computable and self.stated_scaling is None
+            else self.stated_scaling
+        )
+
+    @cached_property
+    def signature(self) -> Signature | None:
+        return self.stated_signature if self.responses is None else Signature.of(self.responses)
+
+    @property
     def parameters(self) -> pd.DataFrame:
         """Free and derived parameters. `note` says why one has no standard error."""
         return self.parameter_table() if self.stated is None else self.stated.copy()
@@ -165,7 +186,7 @@ class Fit(Result):
             lines[-1] += (
                 f"; {self.search.reached} of {self.search.starts} starts reached this maximum"
             )
-        title = origin.get(self.source, "Supplied parameters")
+        title = origin[self.source]
         if detail := getattr(self.model.source, "title", None):
             title += f": {detail}"
         return Section(title, lines=tuple(lines))

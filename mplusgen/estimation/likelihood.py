@@ -88,6 +88,11 @@ def posteriors(model: Model, logits: Floats, values: Ints) -> Floats:
     return np.hstack([block for _, block, _ in posterior_blocks(model, logits, values)]).T
 
 
+def modal(posterior: Floats) -> Ints:
+    """Each respondent's (column's) likeliest class. Of equals the first, whatever rounding says."""
+    return np.asarray((posterior >= posterior.max(axis=0) * (1 - 1e-9)).argmax(axis=0))
+
+
 def loglikelihood(model: Model, logits: Floats, responses: Responses) -> float:
     blocks = posterior_blocks(model, logits, responses.values)
     return float(sum(each @ responses.mass[rows] for rows, _, each in blocks))

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, compress, islice
 
 import numpy as np
 
@@ -67,7 +67,9 @@ def maximise(
             ):
                 break
     fit = Fit(model, best.values, "native", responses.n, value, best.converged, responses, search)
-    return replace(fit, findings=tuple(_findings(fit, search, responses)))
+    return replace(
+        fit, findings=tuple(_findings(fit, search, responses)), scaled_tests=responses.is_complex
+    )
 
 
 def _search(
@@ -109,6 +111,7 @@ def _search(
 
 
 def _findings(fit: Fit, search: Search, responses: Responses) -> Iterator[Finding]:
+    model = fit.model
     if not fit.converged:
         yield Finding(
             "not-converged",
@@ -124,6 +127,21 @@ def _findings(fit: Fit, search: Search, responses: Responses) -> Iterator[Findin
             "maximum may exist.",
             mend=f"Try more starts (--starts {5 * search.starts}), or a simpler model.",
         )
+    if model.q is not None:
+        levels = np.where(
+            model.profiles.T == 1,
+            1 / np.maximum(model.profiles.sum(axis=0), 1)[:, None],
+            -1 / np.maximum((1 - model.profiles).sum(axis=0), 1)[:, None],
+        )
+        effects = (fit.success @ levels.T * model.q.entries).sum(axis=0)
+        for attribute in compress(model.attributes, effects < -1e-6):
+            message = f"Masters of {attribute} do worse on its items than non-masters, so read its 1 as non-mastery."
+            yield Finding(
+                "reversed-attribute",
+                "warning",
+                message,
+                mend="Use the order constraints, and check the scoring.",
+            )
     if blank := int(np.sum(~responses.answered)):
         message = f"{blank} respondent(s) answered no item, and are not counted in N."
         yield Finding("no-answers", "note", message)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mplusgen.arrays import Floats
+from mplusgen.estimation.fit import Fit
 from mplusgen.estimation.likelihood import distinct_rows
 from mplusgen.inputs.responses import MISSING, Responses
 from mplusgen.model.links import logit
@@ -35,6 +36,21 @@ def starts(model: Model, responses: Responses, seed: int) -> Iterator[Floats]:
             mastery = _mastery(model, random.exponential(size=effects.shape))
             table = random.uniform(0.5, 4, shape) * (mastery - random.uniform(0.2, 0.8, shape))
         yield _by_cell(model, easiness + table, np.log(random.gamma(2, size=model.n_classes))[kind])
+
+
+def transferred(fit: Fit, model: Model) -> Floats:
+    """A fit's probabilities and proportions as a start for another model of the same items."""
+    position = {name: k for k, name in enumerate(fit.model.classes)}
+    # A profile that the fit lacks starts small, and like the nearest one that it has.
+    known = np.array([name in position for name in model.classes])
+    nearest = [
+        position[name]
+        if name in position
+        else int(np.abs(fit.model.profiles - row).sum(axis=1).argmin())
+        for name, row in zip(model.classes, model.profiles, strict=True)
+    ]
+    shares = np.where(known, fit.proportions[nearest], 0.0) + 1e-4 / model.n_classes
+    return _by_cell(model, np.clip(fit.logits[fit.model.cells[:, nearest]], -7, 7), np.log(shares))
 
 
 def _mastery(model: Model, effects: Floats) -> Floats:

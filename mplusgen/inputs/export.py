@@ -1,6 +1,7 @@
 """Writes tables for spreadsheets, in which the user's text must stay text."""
 
 import csv
+import io
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from mplusgen.errors import InputError
-from mplusgen.inputs.files import PathLike, replacing
+from mplusgen.inputs.files import PathLike, read_text, replacing
 
 _EXCEL_ROWS = 1_048_575
 _FORMULA = re.compile(r"(?![+-][0-9.]+$)['=+@\t\r-]")
@@ -28,6 +29,13 @@ def write_table(table: pd.DataFrame, path: PathLike) -> Path:
     with replacing(path) as scratch:
         (_write_workbook if suffix == ".xlsx" else _write_csv)(table, scratch)
     return Path(path)
+
+
+def read_csv_rows(path: PathLike) -> list[list[str]]:
+    """The cells of a CSV file that `write_table` wrote, as they were before it."""
+    return [
+        [cell.removeprefix("'") for cell in row] for row in csv.reader(io.StringIO(read_text(path)))
+    ]
 
 
 def _chunks(table: pd.DataFrame) -> Iterator[list[list[Any]]]:

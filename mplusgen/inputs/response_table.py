@@ -51,17 +51,19 @@ def read_responses(
     *,
     by_order: bool = False,
     partial: bool = False,
+    usual_id: str | None = None,
 ) -> Responses:
     """Answers to `items`, in that order, under the table's own headings where those differ.
 
     Columns are matched by name. They are taken in order only if the table has no header, or if no
     name matches and the items are numbered or `by_order` is set. With `partial`, an item that has
-    no column counts as unanswered.
+    no column counts as unanswered. `usual_id` heads the IDs if it is there and no other is named.
     """
     if isinstance(source, Responses):
         return source.select(items)
     table = open_table(source, "data")
-    roles = {"id": columns.id, "weight": columns.weight}
+    usual_id = usual_id if usual_id and matching(usual_id, table.header or []) else None
+    roles = {"id": columns.id or usual_id, "weight": columns.weight}
     roles |= {"frequency": columns.frequency, "cluster": columns.cluster}
     special = {role: table.column(name, role) for role, name in roles.items() if name is not None}
     places, names = _item_columns(table, items, special, by_order or is_numbered(items), partial)
@@ -80,6 +82,16 @@ def read_responses(
     texts: dict[str, list[str]] = {}
     if answers is None:
         answers, lines, texts = _scan(table, present, special, codes)
+    # A first column with no telling heading is an ID only if it tells everybody apart.
+    guessed = (
+        columns.id is None and usual_id is None and "id" in special and table.header is not None
+    )
+    if (
+        guessed
+        and not _ID_HEADING.fullmatch((table.header or [])[special["id"]])
+        and not len(set(texts["id"]) - {"0", "1", ""}) >= max(0.9 * len(answers) - 2, 1)
+    ):
+        del special["id"], texts["id"]
     values = np.full((len(answers), len(items)), MISSING, dtype=np.int8)
     values[:, [k for k, place in enumerate(places) if place is not None]] = answers
     return Responses(

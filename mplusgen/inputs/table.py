@@ -73,7 +73,9 @@ def number(cell: str) -> float | None:
     )
 
 
-def open_table(source: TableSource, purpose: str) -> Table:
+def open_table(source: TableSource, purpose: str, headed: bool = False) -> Table:
+    """`headed` says that there is a header, even if it looks like a row of 0 and 1."""
+    start = _headed if headed else _with_header
     if isinstance(source, np.ndarray):
         source = pd.DataFrame(source)
     if isinstance(source, pd.DataFrame):
@@ -84,11 +86,11 @@ def open_table(source: TableSource, purpose: str) -> Table:
             f"{path.name}: save it as .csv or .xlsx, which are the kinds that are read."
         )
     if path.suffix.lower() in (".xlsx", ".xlsm"):
-        return _with_header(path.name, _workbook_rows(path), "")
+        return start(path.name, _workbook_rows(path), "")
     text = read_text(path).rstrip("\x1a")
     lines = [line for line in text[:400_000].split("\n")[:_LOOKAHEAD] if line.strip()]
     delimiter = _delimiter(lines)
-    return _with_header(path.name, _text_rows(path.name, text, delimiter), delimiter)
+    return start(path.name, _text_rows(path.name, text, delimiter), delimiter)
 
 
 def _delimiter(lines: list[str]) -> str:
@@ -164,25 +166,41 @@ def _from_frame(frame: pd.DataFrame, name: str) -> Table:
     return Table(name, header, rows(), frame.shape[1] + labelled)
 
 
+def _reach(cells: list[str]) -> int:
+    return max((k + 1 for k, cell in enumerate(cells) if cell.strip()), default=0)
+
+
+def _headed(name: str, rows: Iterator[Row], delimiter: str) -> Table:
+    top = list(islice(rows, _LOOKAHEAD))
+    width = max((_reach(cells) for _, cells in top), default=0)
+    if not width:
+        raise InputError(f"{name} is empty.")
+    at = next(k for k, (_, cells) in enumerate(top) if _reach(cells) == width)
+    return Table(
+        name,
+        [clean(cell) for cell in top[at][1][:width]],
+        chain(top[at + 1 :], rows),
+        width,
+        delimiter,
+    )
+
+
 def _with_header(name: str, rows: Iterator[Row], delimiter: str) -> Table:
     """Pass over titles and empty lines, and take the header if there is one."""
     top = list(islice(rows, _LOOKAHEAD))
-
-    def reach(cells: list[str]) -> int:
-        return max((k + 1 for k, cell in enumerate(cells) if cell.strip()), default=0)
 
     def scored(cells: list[str]) -> bool:
         return any(binary(cell) is not None or cell.strip().lower() == "x" for cell in cells)
 
     first = next((k for k, (_, cells) in enumerate(top) if scored(cells)), None)
-    if first is None and sum(reach(cells) > 0 for _, cells in top) < 2:
+    if first is None and sum(_reach(cells) > 0 for _, cells in top) < 2:
         raise InputError(f"{name} has no rows of values.")
     body = top[first or 0 :]
     width = Counter(len(cells) for _, cells in body).most_common(1)[0][0]
-    needed = max(reach(cells[:width]) for _, cells in body)
+    needed = max(_reach(cells[:width]) for _, cells in body)
     # R leaves the heading of its row names out, so a header may be one cell short.
-    above = [k for k, (_, cells) in enumerate(top[:first]) if reach(cells) >= max(needed - 1, 1)]
-    at = next((k for k in above if reach(top[k][1]) >= needed), above[-1] if above else None)
+    above = [k for k, (_, cells) in enumerate(top[:first]) if _reach(cells) >= max(needed - 1, 1)]
+    at = next((k for k in above if _reach(top[k][1]) >= needed), above[-1] if above else None)
     if at is None and first is not None:
         cells = top[first][1]
         counting = sum(cell.strip() in ("1", "2", "3") for cell in set(cells[:5])) == 3

@@ -4,7 +4,8 @@ An effect is present in a set of classes, a *split*. In a diagnostic model each 
 profiles that have all (or any) of some attributes. A few splits may be wrong.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,32 +15,43 @@ from mplusgen.model.hierarchy import Hierarchy
 from mplusgen.model.rules import by_size
 
 
-def explained(splits: Bools, profiles: Ints) -> Bools:
-    """Which splits (rows) are the AND or the OR of some attributes (columns of `profiles`)."""
-    inside, has = splits * 1.0, profiles * 1.0
-    needed = inside @ (1 - has) == 0
-    enough = (1 - inside) @ has == 0
-    by_all = (needed @ (1 - has).T == 0) == splits
-    by_any = (enough @ has.T > 0) == splits
-    return np.asarray(by_all.all(axis=1) | by_any.all(axis=1))
+@dataclass(frozen=True)
+class Evidence:
+    """`splits` is distinct splits by classes, and `shown` is items by splits.
 
+    `gates` marks the items with one effect only, which alone may be DINO items. `twins` are two
+    classes that no item tells apart, if there is just one such pair.
+    """
 
-def misfit(splits: Bools, weights: Floats, profiles: Ints) -> float:
-    """Roughly, how many mistakes the syntax must hold if these are its profiles."""
-    distinct = len({row.tobytes() for row in profiles})
-    try:
-        permitted = len(
-            Hierarchy.of_profiles([str(k) for k in range(profiles.shape[1])], profiles).profiles()
-        )
-    except InputError:
-        permitted = 0
-    unexplained = float(weights @ ~explained(splits, profiles))
-    # A class copied from another leaves a profile out, and the two are one mistake.
-    return (
-        unexplained
-        + max(1.2 * (len(profiles) - distinct), 1.1 * (permitted != distinct))
-        + 0.01 * profiles.shape[1]
-    )
+    splits: Bools
+    shown: Bools
+    gates: Bools
+    twins: tuple[int, int] | None
+
+    def misfit(self, profiles: Ints) -> float:
+        """Roughly, how many mistakes the syntax must hold if these are its profiles."""
+        variants = [profiles]
+        for copy, original in [self.twins, self.twins[::-1]] if self.twins else []:
+            variants.append(profiles.copy())
+            variants[-1][copy] = profiles[original]
+        return min(map(self._misfit, variants))
+
+    def _misfit(self, profiles: Ints) -> float:
+        inside, has = self.splits * 1.0, profiles * 1.0
+        needed, enough = inside @ (1 - has) == 0, (1 - inside) @ has == 0
+        by_all = ((needed @ (1 - has).T == 0) == self.splits).all(axis=1)
+        by_any = ((enough @ has.T > 0) == self.splits).all(axis=1)
+        odd = self.shown @ ~by_all
+        wrong = odd & ~(self.gates & (self.shown @ by_any))
+        distinct = len({row.tobytes() for row in profiles})
+        try:
+            names = [str(k) for k in range(profiles.shape[1])]
+            permitted = len(Hierarchy.of_profiles(names, profiles).profiles())
+        except InputError:
+            permitted = 0
+        # A class copied from another leaves a profile out, and the two are one mistake.
+        classes = max(1.2 * (len(profiles) - distinct), 1.1 * (permitted != distinct))
+        return float(wrong.sum() + classes + 0.2 * np.any(odd & ~wrong))
 
 
 def standard_orders(profiles: Ints) -> list[Ints]:
@@ -47,18 +59,19 @@ def standard_orders(profiles: Ints) -> list[Ints]:
     return [profiles, by_size(profiles)]
 
 
-def best_profiles(splits: Bools, weights: Floats, proposals: Sequence[Ints]) -> tuple[Ints, float]:
+def best_profiles(evidence: Evidence, proposals: Sequence[Ints]) -> tuple[Ints, float]:
     """The profiles with the least misfit, and that misfit. `proposals` win ties, in their order."""
-    n_classes = splits.shape[1]
+    n_classes = evidence.splits.shape[1]
     candidates = list(proposals)
-    if n_classes.bit_count() == 1 and n_classes > 1:
+    scores = [evidence.misfit(each) - 0.3 for each in candidates]
+    if min(scores, default=1.0) > 0:
         size = n_classes.bit_length() - 1
-        candidates += standard_orders(Hierarchy(tuple(map(str, range(size)))).profiles())
-    scores = [misfit(splits, weights, each) for each in candidates]
-    if min(scores, default=1.0) >= 1 or len(proposals) == 0:
-        derived = list(_derived(splits, weights))
-        candidates += derived
-        scores += [misfit(splits, weights, each) + 0.1 for each in derived]
+        full = Hierarchy(tuple(map(str, range(size)))).profiles()
+        standard = standard_orders(full) if len(full) == n_classes else []
+        derived = list(_derived(evidence.splits, evidence.shown.sum(axis=0) * 1.0))
+        candidates += standard + derived
+        scores += [evidence.misfit(each) for each in standard]
+        scores += [evidence.misfit(each) + 0.01 * each.shape[1] for each in derived]
     best = int(np.argmin(np.round(scores, 6)))
     return candidates[best], scores[best]
 
@@ -108,3 +121,20 @@ def measured(values: Sequence[object], profiles: Ints) -> list[int]:
         else:
             kept.append(attribute)
     return kept
+
+
+def matched(agreement: Floats) -> Ints:
+    """For each column of `agreement`, the row that suits it, no row twice. Ties keep the order."""
+    agreement = agreement + 1e-3 * np.eye(len(agreement))
+    if len(set(order := agreement.argmax(axis=0))) == len(order):
+        return order
+    from scipy.optimize import linear_sum_assignment
+
+    return np.asarray(linear_sum_assignment(agreement.T, maximize=True)[1])
+
+
+def identical_classes(rows: Sequence[Sequence[Hashable]]) -> list[tuple[int, int]]:
+    """Each class (column) that repeats an earlier one, and that earlier one."""
+    first: dict[Hashable, int] = {}
+    columns = enumerate(zip(*rows, strict=True))
+    return [(k, first[column]) for k, column in columns if first.setdefault(column, k) != k]

@@ -3,23 +3,30 @@
 import re
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from mplusgen.errors import InputError
+from mplusgen.inputs.export import read_csv_rows
 from mplusgen.inputs.files import read_text
 from mplusgen.inputs.response_table import Columns, read_responses
 from mplusgen.inputs.responses import Responses
 from mplusgen.inputs.table import TableSource, matching, open_table
-from mplusgen.mplus.data_file import declared_columns, locate, read_records, to_responses
+from mplusgen.mplus.data_file import declared_columns, id_texts, locate, read_records, to_responses
 from mplusgen.mplus.output.listing import Listing
 from mplusgen.mplus.output.saved_files import read_saved_rows
 from mplusgen.mplus.syntax.to_model import Syntax, altering, refusal
 
 
 def find_responses(
-    syntax: Syntax, listing: Listing | None, data: TableSource | None, columns: Columns
+    syntax: Syntax,
+    listing: Listing | None,
+    data: TableSource | None,
+    columns: Columns,
+    new_people: bool = False,
 ) -> Responses:
     """`data` if given, else the file that the input names, else the output's SAVEDATA file."""
     setup, folder = syntax.program.setup, syntax.program.source.path.parent
@@ -27,7 +34,7 @@ def find_responses(
     changes = altering(syntax.program)
     # With an output, data that are given are checked against its log-likelihood in any case.
     if source is not None and (not changes or (listing and data is not None)):
-        return _read(syntax, source, columns)
+        return _read(syntax, source, columns, new_people and data is not None)
     saved = read_saved_rows(listing, setup) if listing else None
     if changes and saved is None:
         raise refusal(syntax.program.source, changes)
@@ -44,12 +51,12 @@ def has_header(text: str) -> bool:
     return re.search(r"(?<![0-9.])[^\W\d_]|[;|]", text.lstrip().partition("\n")[0]) is not None
 
 
-def _read(syntax: Syntax, source: TableSource, columns: Columns) -> Responses:
+def _read(syntax: Syntax, source: TableSource, columns: Columns, new_people: bool) -> Responses:
     setup = syntax.program.setup
     if isinstance(source, pd.DataFrame | np.ndarray) or Path(source).suffix.lower().startswith(
         ".xl"
     ):
-        return _from_table(syntax, source, columns)
+        return _from_table(syntax, source, columns, new_people)
     text, name = read_text(source), Path(source).name
     first = re.split(r"\s*,\s*|\s+", text.lstrip().partition("\n")[0].strip())
     items_only = (
@@ -57,12 +64,21 @@ def _read(syntax: Syntax, source: TableSource, columns: Columns) -> Responses:
         and name.lower() not in setup.path("DATA").lower()
     )
     if has_header(text) or items_only or first == list(syntax.model.items):
-        return _from_table(syntax, source, columns)
-    found = declared_columns(read_records(name, text, setup), setup)
-    return _with_own_ids(syntax, to_responses(name, found, setup, syntax.model.items))
+        return _from_table(syntax, source, columns, new_people)
+    responses = to_responses(
+        name, declared_columns(read_records(name, text, setup), setup), setup, syntax.model.items
+    )
+    # Row numbers stand for the user's IDs only in the data file that was written with the syntax.
+    return (
+        _with_own_ids(syntax, responses)
+        if name.lower() in setup.path("DATA").lower()
+        else responses
+    )
 
 
-def _from_table(syntax: Syntax, source: TableSource, columns: Columns) -> Responses:
+def _from_table(
+    syntax: Syntax, source: TableSource, columns: Columns, new_people: bool
+) -> Responses:
     """A user's own table: by their names, by Mplus's, or else column by column as in NAMES."""
     setup, items = syntax.program.setup, syntax.model.items
     table = open_table(source, "data")
@@ -92,35 +108,54 @@ def _from_table(syntax: Syntax, source: TableSource, columns: Columns) -> Respon
             heading = dict(zip(setup.names, header, strict=True))
             names = [heading[item] for item in setup.items]
     for role, key in (("WEIGHT", "weight"), ("FREQWEIGHT", "frequency"), ("CLUSTER", "cluster")):
-        if role in setup.roles and getattr(columns, key) is None:
+        if role in setup.roles and not new_people and getattr(columns, key) is None:
             if setup.roles[role] not in heading:
                 raise InputError(
                     f"The syntax has a {role} variable. Name its column in the data with --{key}."
                 )
             columns = replace(columns, **{key: heading[setup.roles[role]]})
-    responses = read_responses(source, names, columns, by_order=not syntax.annotations.renamed)
+    responses = read_responses(
+        source,
+        names,
+        columns,
+        by_order=not syntax.annotations.renamed,
+        partial=new_people,
+        usual_id=heading.get(setup.roles.get("IDVARIABLE", "")),
+    )
     return replace(responses, items=items)
 
 
-def own_ids(syntax: Syntax) -> tuple[str, dict[str, str]] | None:
-    """The user's heading and IDs by the row numbers that stand for them in generated data."""
-    name = syntax.annotations.ids
-    path = name and locate(Path(name).name, syntax.program.source.path.parent)
-    if not path:
+def saved_posteriors(syntax: Syntax, listing: Listing) -> pd.DataFrame | None:
+    """Without an ID variable the rows are only numbered, since Mplus may have left some out."""
+    setup = syntax.program.setup
+    saved = read_saved_rows(listing, setup)
+    if saved is None or saved.posteriors.shape[1] != setup.n_classes:
         return None
-    table = open_table(path, "IDs")
-    pairs = {cells[0]: cells[-1].removeprefix("'") for _, cells in table.rows}
-    return (table.header or ["id"])[-1].removeprefix("'"), pairs
+    table = pd.DataFrame(saved.posteriors, columns=[f"p_{name}" for name in syntax.model.classes])
+    table.insert(0, "profile", np.array(syntax.model.classes)[saved.posteriors.argmax(axis=1)])
+    if (variable := setup.roles.get("IDVARIABLE")) in saved.columns:
+        heading, ids = _own_ids(syntax, variable, id_texts(saved.columns[variable]))
+        table.insert(0, heading, ids, allow_duplicates=True)
+    else:
+        table.insert(0, "saved_row", np.arange(len(table)) + 1)
+    return table
+
+
+def _own_ids(syntax: Syntax, variable: str, ids: NDArray[Any]) -> tuple[str, NDArray[Any]]:
+    """The user's heading and IDs for the row numbers that stand for them in generated data."""
+    name = syntax.annotations.ids
+    if name is None:
+        return variable, ids
+    path = locate(Path(name).name, syntax.program.source.path.parent)
+    header, *rows = [*(read_csv_rows(path) if path else []), []]
+    own = {row[0]: row[-1] for row in rows if row}
+    if not all(each in own for each in ids):
+        return "row", ids
+    return header[-1], np.array([own[each] for each in ids], dtype=object)
 
 
 def _with_own_ids(syntax: Syntax, responses: Responses) -> Responses:
-    if responses.ids is None or (found := own_ids(syntax)) is None:
+    if responses.ids is None:
         return responses
-    heading, ids = found
-    if not all(each in ids for each in responses.ids):
-        return responses
-    return replace(
-        responses,
-        ids=np.array([ids[each] for each in responses.ids], dtype=object),
-        id_name=heading,
-    )
+    heading, ids = _own_ids(syntax, responses.id_name, responses.ids)
+    return replace(responses, ids=ids, id_name=heading)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,14 @@ import pandas as pd
 from mplusgen.arrays import Floats
 from mplusgen.errors import InputError, ModelError, MplusgenError
 from mplusgen.estimation.fit import Fit, parameter_frame
+from mplusgen.estimation.signature import Signature
 from mplusgen.findings import Finding
 from mplusgen.inputs.files import PathLike, read_text
 from mplusgen.model.qmatrix import QMatrix
 from mplusgen.mplus.output.listing import Estimate, Listing, read_listing
 from mplusgen.mplus.output.saved_files import read_results
 from mplusgen.mplus.output.tables import Output, header, printed_tables
+from mplusgen.mplus.responses import saved_posteriors
 from mplusgen.mplus.syntax.program import read_program
 from mplusgen.mplus.syntax.to_model import Syntax, read_syntax
 from mplusgen.results import Section
@@ -47,6 +50,11 @@ class ListedFit(Fit):
     @property
     def entropy(self) -> float | None:
         return self.listing.statistics.get("entropy")
+
+    @property
+    def posteriors(self) -> pd.DataFrame | None:
+        """The class probabilities in the SAVEDATA file, under the user's IDs; None without the file."""
+        return saved_posteriors(self.syntax, self.listing)
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return {
@@ -103,10 +111,7 @@ def read_output(path: PathLike, q: QMatrix | None = None) -> ListedFit | Output:
 def _rows_by_label(
     listing: Listing, syntax: Syntax
 ) -> tuple[list[list[Estimate]], dict[str, Estimate]]:
-    """Thresholds as items by classes, and each parameter's row in the order of TECH1.
-
-    Printed names are cut to eight characters, so rows go by position wherever names repeat.
-    """
+    """Thresholds as items by classes, and each parameter's row in the order of TECH1."""
     program = syntax.program
     items, printed = program.setup.items, listing.thresholds
     if (
@@ -115,12 +120,7 @@ def _rows_by_label(
         or len(listing.new) != len(program.declared)
     ):
         raise ModelError("Its MODEL RESULTS do not have the rows that its input calls for.")
-    names, wanted = [row.name[:-2][:8] for row in printed[0]], [item[:8].upper() for item in items]
-    order = (
-        [names.index(name) for name in wanted]
-        if sorted(set(names)) == sorted(wanted)
-        else range(len(items))
-    )
+    order = _printed_order([row.name[:-2] for row in printed[0]], syntax)
     table = [[rows[position] for rows in printed] for position in order]
     rows = {
         slot.key: row
@@ -176,9 +176,33 @@ def _fit(listing: Listing, syntax: Syntax) -> ListedFit:
         findings=tuple(findings),
         errors=syntax.program.setup.errors,
         precision=precision,
+        scaled_tests=syntax.program.setup.estimator == "MLR",
         stated=stated,
+        stated_scaling=listing.statistics.get("scaling"),
+        stated_signature=_signature(listing, syntax),
         listing=listing,
         syntax=syntax,
+    )
+
+
+def _signature(listing: Listing, syntax: Syntax) -> Signature | None:
+    margins = [categories[-1][0] for _, categories in listing.categories if categories]
+    if len(margins) != len(syntax.model.items) or not np.isfinite(margins).all():
+        return None
+    order = _printed_order([name for name, _ in listing.categories], syntax)
+    return Signature(listing.whole("n") or 0, tuple(margins[k] for k in order))
+
+
+def _printed_order(names: list[str], syntax: Syntax) -> Sequence[int]:
+    """Where each item is printed. Names are cut to eight characters, so repeats go by position."""
+    names, wanted = (
+        [name[:8] for name in names],
+        [item[:8].upper() for item in syntax.program.setup.items],
+    )
+    return (
+        [names.index(name) for name in wanted]
+        if sorted(set(names)) == sorted(wanted)
+        else range(len(wanted))
     )
 
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +14,14 @@ from mplusgen.model.algebra import CONSTANT, Affine, Expander
 from mplusgen.model.expression import Definitions, minus
 from mplusgen.model.hierarchy import Hierarchy
 from mplusgen.model.labels import SYMBOLS
-from mplusgen.model.profile_search import best_profiles, measured, standard_orders
+from mplusgen.model.profile_search import (
+    Evidence,
+    best_profiles,
+    identical_classes,
+    matched,
+    measured,
+    standard_orders,
+)
 from mplusgen.model.qmatrix import QMatrix
 from mplusgen.mplus.syntax.annotations import Annotations
 from mplusgen.mplus.syntax.program import Program
@@ -61,23 +67,21 @@ def read_meaning(
         q = aligned(q, notes.items, program.setup.items)
     names = notes.items if q is None or q.items[0] == "1" else q.items
     pairs = _ordered_cells(program, items, expander)
-    evidence = Counter(split.tobytes() for split in _splits(items, pairs))
+    evidence = _evidence(items, pairs)
     plain = Meaning(names, (), np.zeros((program.setup.n_classes, 0), np.int8), None)
-    if not evidence or (
+    if evidence is None or (
         not program.relations
         and q is None
         and notes.profiles is None
         and program.setup.n_classes < 4
     ):
         return plain
-    splits = np.array([np.frombuffer(split, bool) for split in evidence])
-    weights = np.array(list(evidence.values()), dtype=float)
     proposals = [] if notes.profiles is None else [notes.profiles]
     if q is not None and len(q.attributes) <= 12:
         proposals += standard_orders((hierarchy or Hierarchy(q.attributes)).profiles())
     proposals = [each for each in proposals if len(each) == program.setup.n_classes]
-    profiles, misfit = best_profiles(splits, weights, proposals)
-    if misfit > max(0.4 * weights.sum(), 2.5) or not profiles.shape[1]:
+    profiles, misfit = best_profiles(evidence, proposals)
+    if misfit > max(0.4 * len(items), 2.5) or not profiles.shape[1]:
         return plain
 
     entries = np.zeros((len(items), profiles.shape[1]), dtype=np.int8)
@@ -90,12 +94,12 @@ def read_meaning(
     )
     if q is not None and len(q.attributes) == size:
         agreement = entries.T.astype(float) @ q.entries + (1.0 - entries.T) @ (1 - q.entries)
-        order, attributes = _matched(agreement), q.attributes
+        order, attributes = matched(agreement), q.attributes
     elif commented is not None:
-        order = _matched((2.0 * profiles.T - 1) @ (2 * commented - 1))
+        order = matched((2.0 * profiles.T - 1) @ (2 * commented - 1))
         attributes = notes.attributes if len(notes.attributes) == size else attributes
     else:
-        order = _matched(_name_votes(items, profiles))
+        order = matched(_name_votes(items, profiles))
     return Meaning(
         names,
         tuple(attributes),
@@ -118,16 +122,6 @@ def aligned(q: QMatrix, *spellings: Sequence[str]) -> QMatrix:
     return q
 
 
-def _matched(agreement: Floats) -> Ints:
-    """For each wanted column, the attribute that agrees with it best. Ties keep the order."""
-    agreement = agreement + 1e-3 * np.eye(len(agreement))
-    if len(set(order := agreement.argmax(axis=0))) == len(order):
-        return order
-    from scipy.optimize import linear_sum_assignment
-
-    return np.asarray(linear_sum_assignment(agreement.T, maximize=True)[1])
-
-
 def _name_votes(items: list[_Item], profiles: Ints) -> Floats:
     """How often a main effect's name gives an attribute each number. Names order, and no more."""
     votes = np.zeros((profiles.shape[1],) * 2)
@@ -137,7 +131,7 @@ def _name_votes(items: list[_Item], profiles: Ints) -> Floats:
             if term is not None and len(term) == 1 and term[0] < len(votes):
                 present = np.array([label in form for form in item.forms])[item.of_class]
                 # An item with one attribute has no second main effect to be confused with.
-                votes[(profiles.T == present).all(axis=1), term[0]] += (
+                votes[(present == profiles.T).all(axis=1), term[0]] += (
                     5 if len(item.forms) == 2 else 1
                 )
     return votes
@@ -184,7 +178,7 @@ def _ordered_cells(
     return found
 
 
-def _splits(items: list[_Item], pairs: list[list[tuple[int, int]]]) -> Iterator[Bools]:
+def _evidence(items: list[_Item], pairs: list[list[tuple[int, int]]]) -> Evidence | None:
     """The sets of classes in which each effect is present, none of them holding the lowest class."""
     raw: list[Bools] = []
     n_classes = len(items[0].of_class)
@@ -198,7 +192,7 @@ def _splits(items: list[_Item], pairs: list[list[tuple[int, int]]]) -> Iterator[
         table = np.array([[form.get(label, 0.0) for form in item.forms] for label in labels])
         breadth += np.array([len(form) for form in item.forms])[item.of_class]
         if len(item.forms) == 2:
-            sets = np.array([[True, False]])
+            sets = np.array([[True, False]]) ^ (len(item.forms[0]) <= len(item.forms[1]))
         elif np.count_nonzero(table) > len(labels):
             # Effect coding has every term in every cell, and shows the split by its sign.
             sets = np.where(table.all(axis=1, keepdims=True), table > 0, table != 0)
@@ -206,6 +200,29 @@ def _splits(items: list[_Item], pairs: list[list[tuple[int, int]]]) -> Iterator[
             for _ in range(len(item.forms).bit_length()):
                 above = above @ above
             sets = above if ordered else above[:0]
-        raw += list(sets[:, item.of_class])
-    lowest = np.lexsort([breadth, height])[0]
-    return (split ^ split[lowest] for split in raw if split.any() and not split.all())
+        raw.append(sets[:, item.of_class])
+    lowest = np.argmin(breadth + height)
+    twins = identical_classes([item.of_class.tolist() for item in items])
+    # Where one class is a copy of another, the one that is lost may be the lowest.
+    turned = len(twins) != 1 or 2 * sum(splits[:, lowest].sum() for splits in raw) > sum(
+        map(len, raw)
+    )
+    position: dict[bytes, int] = {}
+    own = [
+        [
+            position.setdefault((each ^ (each[lowest] and turned)).tobytes(), len(position))
+            for each in splits
+            if each.any() and not each.all()
+        ]
+        for splits in raw
+    ]
+    if not position:
+        return None
+    shown = np.array([np.isin(np.arange(len(position)), each) for each in own])
+    gates = np.array([len(item.forms) == 2 for item in items])
+    return Evidence(
+        np.array([np.frombuffer(split, bool) for split in position]),
+        shown,
+        gates,
+        twins[0] if len(twins) == 1 else None,
+    )

@@ -3,17 +3,14 @@
 import re
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mplusgen.arrays import Floats
 from mplusgen.errors import InputError, listed
-from mplusgen.findings import Finding
 from mplusgen.inputs.export import write_table
 from mplusgen.inputs.files import read_bytes, write_text
 from mplusgen.inputs.responses import Responses
@@ -21,29 +18,10 @@ from mplusgen.inputs.spec import PassThrough
 from mplusgen.model.model import Model
 from mplusgen.mplus.syntax.annotations import MARK
 from mplusgen.mplus.writer.data_text import answer_lines, design_columns, joined, keeps_ids
+from mplusgen.mplus.writer.generated import Generated
 from mplusgen.mplus.writer.options import merged
 from mplusgen.mplus.writer.start_values import start_values
 from mplusgen.mplus.writer.syntax_text import Files, syntax_text, writable
-from mplusgen.results import Result, Section, finding_sections
-
-
-@dataclass(frozen=True, repr=False)
-class Generated(Result):
-    """The input's `path` and `text`, and every file that was written."""
-
-    path: Path
-    text: str
-    files: tuple[Path, ...]
-    findings: tuple[Finding, ...] = ()
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"files": [str(path) for path in self.files], "findings": self.findings}
-
-    def sections(self) -> list[Section]:
-        return [
-            Section("Wrote", lines=tuple(map(str, self.files))),
-            *finding_sections(self.findings),
-        ]
 
 
 def write_input(

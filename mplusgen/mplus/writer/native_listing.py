@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mplusgen.arrays import Floats
 from mplusgen.analysis.reliability import entropy
+from mplusgen.arrays import Floats
 from mplusgen.errors import InputError
 from mplusgen.estimation.covariance import AT_BOUND, MAX_PARAMETERS
 from mplusgen.estimation.fit import Fit

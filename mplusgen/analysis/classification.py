@@ -1,0 +1,100 @@
+"""Each respondent's most likely profile and probabilities of mastery."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mplusgen.analysis.scores import distinct_headings
+from mplusgen.errors import InputError
+from mplusgen.estimation.fit import Fit
+from mplusgen.estimation.likelihood import modal, posterior_blocks
+from mplusgen.estimation.threads import one_blas_thread
+from mplusgen.findings import Finding
+from mplusgen.inputs.responses import MISSING, Responses
+from mplusgen.results import Result, Section, finding_sections
+
+_MOST_POSTERIORS = 10**8
+_SHOWN = 10
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Classification(Result):
+    """`people` has one row for each respondent, in the order of the data."""
+
+    people: pd.DataFrame
+    profiles: pd.DataFrame
+    findings: tuple[Finding, ...]
+
+    def summary(self) -> dict[str, Any]:
+        return {"n": len(self.people), "profiles": self.profiles, "findings": self.findings}
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.summary() | {"people": self.people}
+
+    def sections(self) -> list[Section]:
+        title = (
+            f"The first {_SHOWN} of {len(self.people):,} respondents"
+            if len(self.people) > _SHOWN
+            else "Respondents"
+        )
+        common = self.profiles.nlargest(64, "people").sort_index()
+        return [
+            Section(title, self.people.head(_SHOWN)),
+            Section("Most likely profiles", common),
+            *finding_sections(self.findings),
+        ]
+
+
+def classify(
+    fit: Fit, responses: Responses, posteriors: bool, findings: tuple[Finding, ...] = ()
+) -> Classification:
+    """Somebody with no answers gets the class proportions. Plain classes always get `posteriors`."""
+    model, values = fit.model, responses.values
+    posteriors = posteriors or not model.attributes
+    if posteriors and len(values) * model.n_classes > _MOST_POSTERIORS:
+        raise InputError(
+            f"Posteriors for every class are limited to {_MOST_POSTERIORS:,} values. Leave them out."
+        )
+    best, chance = np.empty(len(values), dtype=np.int32), np.empty(len(values))
+    profiles = model.profiles.T.astype(float)
+    table = np.empty((len(profiles) + model.n_classes * posteriors, len(values)))
+    with one_blas_thread():
+        for rows, posterior, _ in posterior_blocks(model, fit.logits, values):
+            best[rows], chance[rows] = modal(posterior), posterior.max(axis=0)
+            table[: len(profiles), rows] = np.minimum(profiles @ posterior, 1.0)
+            if posteriors:
+                table[len(profiles) :, rows] = posterior
+    answered = (values != MISSING).sum(axis=1, dtype=np.int32)
+    fixed = ("profile", "probability", "answered", "no_answers")
+    key = (
+        "row"
+        if responses.ids is None
+        else responses.id_name + " (ID)" * (responses.id_name in fixed)
+    )
+    headings = distinct_headings(model.attributes, [key, *fixed]) + [
+        f"p_{name}" for name in model.classes if posteriors
+    ]
+    columns = {
+        key: np.arange(len(values)) + 1
+        if responses.ids is None
+        else pd.Series(responses.ids, dtype=object),
+        "profile": pd.Series(np.array(model.classes, dtype=object)[best], dtype=object),
+        "probability": chance,
+        **dict(zip(headings, table, strict=True)),
+        "answered": answered,
+        "no_answers": answered == 0,
+    }
+    if blank := int(np.sum(answered == 0)):
+        findings += (
+            Finding(
+                "no-answers",
+                "warning",
+                f"{blank:,} respondent(s) answered no item. They are flagged, and have the class proportions as their probabilities.",
+            ),
+        )
+    counts = pd.DataFrame(
+        {"profile": model.classes, "people": np.bincount(best, minlength=model.n_classes)}
+    )
+    return Classification(pd.DataFrame(columns, copy=False), counts, findings)

@@ -1,0 +1,230 @@
+"""Models side by side, with a likelihood ratio test where one is valid."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from mplusgen.analysis.m2 import M2, m2
+from mplusgen.analysis.nesting import Nesting, is_ordered, item_order, nesting
+from mplusgen.analysis.testing import scaled_difference
+from mplusgen.arrays import Floats
+from mplusgen.errors import InputError
+from mplusgen.estimation.fit import Fit
+from mplusgen.estimation.maximise import Progress, maximise
+from mplusgen.estimation.sampling import draw_like
+from mplusgen.findings import Finding
+from mplusgen.inputs.responses import Responses
+from mplusgen.results import Result, Section, finding_sections
+
+_TEST_COLUMNS = [
+    "small",
+    "large",
+    "method",
+    "statistic",
+    "df",
+    "scaling",
+    "scaled_statistic",
+    "p",
+    "replications",
+    "note",
+]
+_BOOTSTRAP_STARTS = 4
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Result):
+    """`tests` has a row for each pair of models. Its `note` says why a pair has no `p`."""
+
+    models: pd.DataFrame
+    tests: pd.DataFrame
+    findings: tuple[Finding, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+    def sections(self) -> list[Section]:
+        notes = [f"{row.model}: no M2: {row.note}" for row in self.models.itertuples() if row.note]
+        reasons = [
+            f"{row.small} and {row.large}: {row.note}"
+            for row in self.tests.itertuples()
+            if row.note
+        ]
+        tests = (
+            self.tests[self.tests["statistic"].notna()]
+            .drop(columns="note")
+            .dropna(axis=1, how="all")
+        )
+        return [
+            Section("Models", self.models.drop(columns="note"), tuple(notes)),
+            Section("Likelihood ratio tests", tests if len(tests) else None, tuple(reasons)),
+            *finding_sections(self.findings),
+        ]
+
+
+def same_data(a: Fit, b: Fit) -> bool:
+    if a.signature is None or b.signature is None or len(a.model.items) != len(b.model.items):
+        return False
+    return a.signature.matches(b.signature, item_order(a.model, b.model))
+
+
+def compare(
+    fits: Mapping[str, Fit], replications: int, seed: int, progress: Progress | None = None
+) -> Comparison:
+    if len(fits) < 2 or replications < 0 or seed < 0:
+        raise InputError(
+            "A comparison needs at least two results, and replications and a seed of 0 or more."
+        )
+    rows = []
+    for name, fit in fits.items():
+        absolute = (
+            M2(reason="the responses are needed (--data).") if fit.responses is None else m2(fit)
+        )
+        criteria = {
+            key: getattr(fit, key)
+            for key in ("n", "loglikelihood", "n_parameters", "aic", "bic", "adjusted_bic")
+        }
+        rows.append(
+            {
+                "model": name,
+                **criteria,
+                "m2": absolute.statistic,
+                "df": absolute.df,
+                "p": absolute.p,
+                "rmsea": absolute.rmsea,
+                "note": absolute.reason,
+            }
+        )
+    tests, findings = [], []
+    for pair in combinations(fits, 2):
+        small, large = sorted(pair, key=lambda name: fits[name].n_parameters)
+        if same_data(fits[small], fits[large]):
+            test = _test(fits[small], fits[large], replications, seed, progress)
+        else:
+            test = {"note": "no test, since the data are not the same."}
+            message = f"{small} and {large} were not fitted to the same data, so their likelihoods, AIC and BIC cannot be compared."
+            findings.append(Finding("different-data", "warning", message))
+        tests.append(dict.fromkeys(_TEST_COLUMNS) | {"small": small, "large": large} | test)
+    numbers = dict.fromkeys(
+        ["loglikelihood", "aic", "bic", "adjusted_bic", "m2", "p", "rmsea"], float
+    )
+    return Comparison(
+        pd.DataFrame(rows, dtype=object).astype(numbers),
+        pd.DataFrame(tests, dtype=object),
+        tuple(findings),
+    )
+
+
+def _test(
+    small: Fit, large: Fit, replications: int, seed: int, progress: Progress | None
+) -> dict[str, Any]:
+    df, statistic = (
+        large.n_parameters - small.n_parameters,
+        2 * (large.loglikelihood - small.loglikelihood),
+    )
+    nested = nesting(small, large.model) if df else None
+    if nested is None:
+        return {
+            "note": f"no test, since {'neither is nested in the other' if df else 'they have equally many parameters'}. Use AIC or BIC."
+        }
+    if statistic < -0.02:
+        return {"note": "no test: the larger model fits worse, so it has not reached its maximum."}
+    found: dict[str, Any] = {"statistic": max(statistic, 0.0), "df": df}
+    if nested.fewer_classes:
+        return found | _bootstrap_test(
+            small, large, nested, statistic, replications, seed, progress
+        )
+    note = (
+        "order constraints can put the smaller model on the larger one's boundary, where this p errs on the high side."
+        if is_ordered(large.model)
+        else None
+    )
+    found |= {"method": "chi-square", "p": float(chdtrc(df, found["statistic"])), "note": note}
+    if not (small.scaled_tests or large.scaled_tests):
+        return found
+    if (divisor := scaled_difference(small, large)) is None:
+        return found | {
+            "method": None,
+            "p": None,
+            "note": "no p, since the MLR correction is unknown or not positive.",
+        }
+    scaled = found["statistic"] / divisor
+    return found | {
+        "method": "scaled chi-square",
+        "scaling": divisor,
+        "scaled_statistic": scaled,
+        "p": float(chdtrc(df, scaled)),
+    }
+
+
+def _bootstrap_test(
+    small: Fit,
+    large: Fit,
+    nested: Nesting,
+    statistic: float,
+    replications: int,
+    seed: int,
+    progress: Progress | None,
+) -> dict[str, Any]:
+    boundary = "a hierarchy lies on the full model's boundary, where the chi-square does not hold"
+    data = small.responses
+    if data is None and large.responses is not None:
+        data = large.data.select([large.model.items[k] for k in nested.items])
+    if data is None or data.is_complex or not replications:
+        lack = (
+            "the responses (--data)"
+            if data is None
+            else "a simple random sample"
+            if data.is_complex
+            else "replications"
+        )
+        return {"note": f"no p: {boundary}, and the bootstrap needs {lack}."}
+    null = bootstrap(small, large, nested, data, replications, seed, progress)
+    p = (1 + np.sum(null >= statistic - 1e-3)) / (1 + replications)
+    return {
+        "method": "parametric bootstrap",
+        "p": float(p),
+        "replications": replications,
+        "note": f"{boundary}. The smallest possible p is {1 / (1 + replications):.3g}.",
+    }
+
+
+def bootstrap(
+    small: Fit,
+    large: Fit,
+    nested: Nesting,
+    data: Responses,
+    replications: int,
+    seed: int,
+    progress: Progress | None,
+) -> Floats:
+    """The likelihood ratio in samples from the smaller model, with the data's size and gaps."""
+    like = np.repeat(data.values, data.counts.astype(int), axis=0)
+    back = np.argsort(nested.items)
+    statistics = np.empty(replications)
+    for done, random in enumerate(np.random.default_rng(seed).spawn(replications)):
+        values = draw_like(small.model, small.estimates, like, random)
+        null = maximise(
+            small.model, Responses(small.model.items, values), starts=1, initial=small.logits
+        )
+        # The first start is the smaller model's fit, with a few people in each class that it lacks.
+        initial = large.logits.copy()
+        initial[large.model.cells[nested.items][:, nested.classes]] = null.logits[small.model.cells]
+        shares = np.full(large.model.n_classes, 0.02 / large.model.n_classes)
+        shares[nested.classes] += null.proportions
+        initial[large.model.n_cells :] = np.log(shares)
+        full = maximise(
+            large.model,
+            Responses(large.model.items, values[:, back]),
+            starts=_BOOTSTRAP_STARTS,
+            seed=done,
+            initial=initial,
+        )
+        statistics[done] = max(2 * (full.loglikelihood - null.loglikelihood), 0.0)
+        if progress:
+            progress(done + 1, replications)
+    return statistics

@@ -1,0 +1,120 @@
+"""Where a model fails: item-pair residuals, item RMSD and item discrimination."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import erfc
+
+from mplusgen.analysis.moments import Moments
+from mplusgen.analysis.testing import holm
+from mplusgen.arrays import Floats
+from mplusgen.estimation.fit import Fit
+from mplusgen.estimation.likelihood import posterior_blocks
+from mplusgen.inputs.responses import MISSING
+from mplusgen.results import Result, Section
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ItemFit(Result):
+    """`pairs` holds the pairs that were seen together, the worst first."""
+
+    items: pd.DataFrame
+    pairs: pd.DataFrame
+    note: str | None
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+    def sections(self) -> list[Section]:
+        failing = int((self.pairs["p_adjusted"] < 0.05).sum())
+        lines = (
+            self.note or f"{failing} of {len(self.pairs)} pairs have a Holm-adjusted p below .05.",
+        )
+        return [
+            Section("Items", self.items),
+            Section(
+                "The item pairs that fit worst", self.pairs.head(min(max(failing, 10), 50)), lines
+            ),
+        ]
+
+
+def class_counts(fit: Fit) -> tuple[Floats, Floats, Floats]:
+    """Expected right answers and all answers (items by classes), and each class's people."""
+    data = fit.data
+    right, asked = np.zeros((2, *fit.success.shape))
+    members = np.zeros(fit.model.n_classes)
+    for rows, posterior, _ in posterior_blocks(fit.model, fit.logits, data.values):
+        weighted = (posterior * data.mass[rows]).T
+        right += (data.values[rows] == 1).T @ weighted
+        asked += (data.values[rows] != MISSING).T @ weighted
+        members += weighted.sum(axis=0)
+    return right, np.maximum(asked, 1e-300), members
+
+
+def item_fit(fit: Fit) -> ItemFit:
+    model, success, shares = fit.model, fit.success, fit.proportions
+    right, asked, _ = class_counts(fit)
+    mastered = model.profiles.sum(axis=1)
+    spread = (
+        success[:, mastered.argmax()] - success[:, mastered.argmin()]
+        if model.attributes
+        else np.ptp(success, axis=1)
+    )
+    pairs = _pairs(fit)
+    both = (
+        pd.concat([pairs, pairs.assign(item=pairs["other"])])
+        .assign(z=lambda table: table["z"].abs())
+        .groupby("item")
+    )
+    items = {
+        "item": model.items,
+        "rmsd": np.sqrt((right / asked - success) ** 2 @ shares),
+        "discrimination": spread,
+        "gdi": (success - (success @ shares)[:, None]) ** 2 @ shares,
+        "max_abs_z": both["z"].max().reindex(model.items).to_numpy(),
+        "min_p_adjusted": both["p_adjusted"].min().reindex(model.items).to_numpy(),
+    }
+    note = (
+        "With sampling weights or clusters the residuals have no z or p."
+        if fit.data.is_complex
+        else None
+    )
+    return ItemFit(pd.DataFrame(items), pairs, note)
+
+
+def _pairs(fit: Fit) -> pd.DataFrame:
+    """Each residual covariance over its standard error under the model.
+
+    The error takes the parameters as known, which errs on the safe side. Fisher's z would take the
+    answers as normal, and reject too often for very easy or very hard items.
+    """
+    moments = Moments(fit)
+    pair = moments.first != moments.second
+    a, b, n = moments.first[pair], moments.second[pair], moments.people[pair]
+    observed, implied = (each[pair] for each in moments.correlations())
+    seen, both, one = moments.tables
+    margin = fit.success @ fit.proportions
+    x, y, joint = margin[a], margin[b], moments.implied[pair]
+    covariance = joint - x * y
+    variance = x * (1 - x) * y * (1 - y) + covariance * (1 - 2 * x) * (1 - 2 * y) - covariance**2
+    residual = (both[a, b] - one[a, b] * one[b, a] / seen[a, b]) / n - covariance
+    testable = np.isfinite(observed) & (variance > 1e-14) & (not fit.data.is_complex)
+    z = residual / np.sqrt(np.where(testable, variance, np.nan) / n)
+    p, names = erfc(np.abs(z) / np.sqrt(2)), np.array(fit.model.items, dtype=object)
+    table = pd.DataFrame(
+        {
+            "item": names[a],
+            "other": names[b],
+            "n": n.round().astype(int),
+            "observed": observed,
+            "implied": implied,
+            "residual": observed - implied,
+            "z": z,
+            "p": p,
+            "p_adjusted": holm(p),
+        }
+    )
+    order = np.lexsort([-np.abs(np.nan_to_num(observed - implied)), -np.abs(np.nan_to_num(z))])
+    return table.iloc[order].reset_index(drop=True)

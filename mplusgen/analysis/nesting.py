@@ -1,0 +1,129 @@
+"""Whether one model is a special case of another, judged by what each can produce."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mplusgen.arrays import Floats, Ints
+from mplusgen.estimation.fit import Fit
+from mplusgen.model.blocks import Block, EquationBlock, FreeClasses
+from mplusgen.model.links import LOGIT, expit
+from mplusgen.model.model import Model
+from mplusgen.model.profile_search import matched
+from mplusgen.model.specification import Specification
+
+
+@dataclass(frozen=True)
+class Nesting:
+    """The place in the larger model of each of the smaller one's items and classes."""
+
+    items: list[int]
+    classes: Ints
+    fewer_classes: bool
+
+
+def item_order(small: Model, large: Model) -> list[int]:
+    """By name where both have the same names; otherwise by position, which the margins then check."""
+    same = sorted(small.items) == sorted(large.items)
+    return (
+        [large.items.index(item) for item in small.items] if same else list(range(len(small.items)))
+    )
+
+
+def is_ordered(model: Model) -> bool:
+    if isinstance(model.source, Specification):
+        return model.source.monotone
+    values = np.zeros(model.n_parameters)
+    return any(
+        len(block.slack(values[block.parameters]))
+        for block in model.blocks
+        if np.any(block.cells < model.n_cells)
+    )
+
+
+def _class_order(small: Model, large: Model, items: list[int]) -> Ints | None:
+    if len(small.attributes) != len(large.attributes) or not small.attributes:
+        return np.arange(small.n_classes) if small.n_classes == large.n_classes else None
+    columns = list(range(len(small.attributes)))
+    if sorted(small.attributes) == sorted(large.attributes) and small.attributes[0] != "A1":
+        columns = [small.attributes.index(name) for name in large.attributes]
+    elif small.q and large.q:
+        columns = matched((2.0 * small.q.entries.T - 1) @ (2 * large.q.entries[items] - 1)).tolist()
+    position = {row.tobytes(): k for k, row in enumerate(large.profiles)}
+    found = [position.get(row.tobytes(), -1) for row in small.profiles[:, columns]]
+    return None if -1 in found else np.array(found)
+
+
+def _generic_logits(fit: Fit) -> Floats:
+    """A point of the model with nothing special about it, such as a zero effect or a tie."""
+    random = np.random.default_rng(0)
+    logits = fit.logits.copy()
+    for block in fit.model.blocks:
+        form, values = block.linear, fit.estimates[block.parameters]
+        if form is None or form.link is LOGIT:
+            base = block.inside if isinstance(block, EquationBlock) else np.zeros(len(values))
+            trials = (
+                block.logits(base + scale * random.normal(size=len(values)))
+                for scale in 0.3 ** np.arange(1, 12)
+            )
+        else:
+            centre = form.inverse @ (form.link.apply(np.full(len(block.cells), 0.4)) - form.offset)
+            linked = (
+                form.design @ (centre + 0.3**k * random.normal(size=len(centre))) + form.offset
+                for k in range(2, 12)
+            )
+            trials = (
+                np.log(p / (1 - p))
+                for each in linked
+                if np.all(np.abs((p := form.link.inverse(each)) - 0.5) < 0.49)
+            )
+        logits[block.cells] = next(
+            (each for each in trials if np.isfinite(each).all()), logits[block.cells]
+        )
+    return logits
+
+
+def _reaches(block: Block, target: Floats, of_classes: bool) -> bool:
+    """Whether the block can give the logits in `target` that are not NaN."""
+    known, form = np.isfinite(target), block.linear
+    if isinstance(block, FreeClasses) or not known.any():
+        return True
+    if form is None:
+        target = target - target[-1] * of_classes
+        return bool(
+            known.all()
+            and np.allclose(
+                block.logits(block.solve(target, np.zeros(len(block.parameters)))),
+                target,
+                atol=1e-6,
+            )
+        )
+    linked = (
+        target[known] if form.link is LOGIT else form.link.apply(expit(target[known]))
+    ) - form.offset[known]
+    design = np.column_stack([form.design[known], np.full(known.sum(), float(of_classes))])
+    return bool(np.allclose(design @ np.linalg.lstsq(design, linked)[0], linked, atol=1e-7))
+
+
+def nesting(fit: Fit, large: Model) -> Nesting | None:
+    small = fit.model
+    items = item_order(small, large)
+    classes = _class_order(small, large, items)
+    if classes is None or (is_ordered(large) and not is_ordered(small)):
+        return None
+    logits = _generic_logits(fit)
+    cells, table = large.cells[items][:, classes], logits[small.cells]
+    target = np.full(large.n_cells + large.n_classes, np.nan)
+    target[cells], target[large.n_cells + classes] = table, logits[small.n_cells :]
+    if not np.allclose(target[cells], table, atol=1e-9):
+        return None
+    fewer = len(classes) < large.n_classes
+    # Independent attributes cannot empty the profiles that a hierarchy rules out.
+    if fewer and isinstance(large.source, Specification) and large.source.structure == 1:
+        return None
+    if all(
+        _reaches(block, target[block.cells], bool(np.any(block.cells >= large.n_cells)))
+        for block in large.blocks
+    ):
+        return Nesting(items, classes, fewer)
+    return None

@@ -1,0 +1,85 @@
+"""Q-matrix validation by the proportion of variance accounted for (de la Torre and Chiu, 2016)."""
+
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mplusgen.analysis.item_fit import class_counts
+from mplusgen.errors import InputError
+from mplusgen.estimation.fit import Fit
+from mplusgen.estimation.likelihood import distinct_rows
+from mplusgen.model.qmatrix import QMatrix
+from mplusgen.results import Result, Section
+
+_MOST_ATTRIBUTES = 10
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class QValidation(Result):
+    """`pvaf` is items by q-vectors. `suggestions` sets each item's row beside the suggested one."""
+
+    attributes: tuple[str, ...]
+    threshold: float
+    suggestions: pd.DataFrame
+    pvaf: pd.DataFrame
+
+    def to_dict(self) -> dict[str, Any]:
+        return vars(self) | {"pvaf": self.pvaf.to_dict("index")}
+
+    def sections(self) -> list[Section]:
+        lines = (
+            f"Vectors read: {', '.join(self.attributes)}. Each suggestion is the simplest with a PVAF above {self.threshold:g}.",
+            "These are hints from the data. Change a row only where the item's content agrees.",
+        )
+        return [Section("Q-matrix validation", self.suggestions, lines)]
+
+
+def validate_q(fit: Fit, threshold: float, q: QMatrix | None = None) -> QValidation:
+    model = fit.model
+    if (q := q or model.q) is None:
+        raise InputError("There is no Q-matrix to validate: this model has plain latent classes.")
+    size = len(q.attributes)
+    if size > _MOST_ATTRIBUTES or not 0 < threshold < 1:
+        raise InputError(
+            f"Q-matrix validation takes at most {_MOST_ATTRIBUTES} attributes, and a threshold between 0 and 1."
+        )
+    right, asked, members = class_counts(fit)
+    shares = np.maximum(members / members.sum(), 1e-300)
+    centred = right / asked - (right / asked @ shares)[:, None]
+    vectors = [each for count in range(1, size + 1) for each in combinations(range(size), count)]
+    groupings = [distinct_rows(model.profiles[:, vector])[1] for vector in vectors]
+    explained = np.empty((len(q.items), len(vectors)))
+    for column, group in zip(explained.T, groupings, strict=True):
+        order = np.argsort(group)
+        sums = np.add.reduceat(
+            (centred * shares)[:, order], np.flatnonzero(np.diff(group[order], prepend=-1)), axis=1
+        )
+        column[:] = sums**2 @ (1 / np.bincount(group, shares))
+    pvaf = explained / np.where(explained[:, -1:] > 1e-14, explained[:, -1:], np.nan)
+
+    def text(vector: tuple[int, ...]) -> str:
+        return "".join("01"[k in vector] for k in range(size))
+
+    rows = []
+    for j, item in enumerate(q.items):
+        own = q.required(j)
+        current = pvaf[j, vectors.index(own)] if own else 0.0
+        best = min(
+            np.flatnonzero(pvaf[j] > threshold),
+            key=lambda k: (len(vectors[k]), -pvaf[j, k]),
+            default=None,
+        )
+        suggested, reached = (own, current) if best is None else (vectors[best], pvaf[j, best])
+        rows.append((item, text(own), current, text(suggested), reached, suggested != own))
+    suggestions = pd.DataFrame(
+        rows, columns=["item", "q", "pvaf", "suggested", "suggested_pvaf", "change"]
+    )
+    return QValidation(
+        q.attributes,
+        threshold,
+        suggestions,
+        pd.DataFrame(pvaf, pd.Index(q.items, name="item"), list(map(text, vectors))),
+    )

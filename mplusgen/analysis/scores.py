@@ -1,0 +1,308 @@
+"""Observed score distributions by the Lord-Wingersky recursion, and what follows from them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mplusgen.arrays import Floats
+from mplusgen.errors import InputError, listed
+from mplusgen.estimation.fit import Fit
+from mplusgen.estimation.likelihood import posterior_blocks
+from mplusgen.inputs.parameter_table import ItemBank
+from mplusgen.inputs.responses import MISSING
+from mplusgen.inputs.table import matching
+from mplusgen.results import Result, Section
+
+_PERCENTILES = (5, 25, 50, 75, 95)
+_MOST_COLUMNS = 16
+
+
+def lord_wingersky(success: Floats) -> Floats:
+    """Classes by scores, from items by classes. Every term is positive, so no digits cancel."""
+    table = np.zeros((len(success) + 1, success.shape[1]))
+    table[0] = 1.0
+    for done, p in enumerate(success, 1):
+        right = table[:done] * p
+        table[:done] *= 1 - p
+        table[1 : done + 1] += right
+    return table.T
+
+
+def bank_of(fit: Fit) -> ItemBank:
+    model = fit.model
+    measures = model.q.entries if model.q else None
+    return ItemBank(
+        model.items,
+        model.attributes,
+        model.classes,
+        model.profiles,
+        fit.success,
+        measures,
+        fit.proportions,
+    )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Scores(Result):
+    """Tables that need class proportions, responses or a short form are None without them.
+
+    `score_distribution` has a row for each score and a column for each profile.
+    """
+
+    items: tuple[str, ...]
+    score_distribution: pd.DataFrame
+    summary: pd.DataFrame
+    by_mastered: pd.DataFrame | None
+    marginal: pd.Series | None
+    screening: pd.DataFrame | None
+    profile_given_score: pd.DataFrame | None
+    certainty: float
+    cuts: pd.DataFrame | None
+    borderline: dict[str, Any] | None
+    equating: pd.DataFrame | None
+    observed: pd.DataFrame | None
+    observed_by_profile: pd.DataFrame | None
+
+    def to_dict(self) -> dict[str, Any]:
+        def columns(table: pd.DataFrame | None) -> dict[Any, Any] | None:
+            return None if table is None else table.to_dict("list")
+
+        by_score = ("score_distribution", "by_mastered", "profile_given_score")
+        found = {
+            key: columns(each) if key in by_score else each for key, each in vars(self).items()
+        }
+        return found | {"marginal": None if self.marginal is None else self.marginal.tolist()}
+
+    def sections(self) -> list[Section]:
+        wide = self.score_distribution.shape[1] > _MOST_COLUMNS
+        shown = (
+            self.by_mastered if wide and self.by_mastered is not None else self.score_distribution
+        )
+        shown = shown if self.marginal is None else shown.assign(all=self.marginal)
+        summary = (
+            self.summary[self.summary["group"] != "profile"]
+            if wide and self.by_mastered is not None
+            else self.summary
+        )
+        title = f"P(score) on {len(self.items)} items, by {'number of attributes mastered' if wide else 'profile'}"
+        sections = [
+            Section(title, shown.reset_index()),
+            Section("Scores: mean, spread and percentiles", summary),
+        ]
+        tables = {
+            "Screening: the likeliest profile and P(mastery) given the score": self.screening,
+            f"Cut scores at {self.certainty:.0%} certainty": self.cuts,
+            "Equipercentile equating to the full test": self.equating,
+            "Observed and expected people, among those who answered all these items": self.observed,
+        }
+        sections += [Section(title, table) for title, table in tables.items() if table is not None]
+        if line := self.borderline:
+            text = f"Expected score of {' and '.join(line['profiles'])}: {line['expected_score']:.2f} (SD {line['sd']:.2f})"
+            sections.append(Section("Borderline", lines=(text,)))
+        if self.marginal is None:
+            sections.append(
+                Section(
+                    "Note",
+                    lines=(
+                        "No class proportions were given, so there is no marginal distribution, screening or equating.",
+                    ),
+                )
+            )
+        return sections
+
+
+def score_distribution(
+    bank: ItemBank,
+    chosen: Sequence[int],
+    certainty: float,
+    borderline: Sequence[str],
+    fit: Fit | None = None,
+) -> Scores:
+    """For the items at positions `chosen`. A `fit` with responses adds the observed scores."""
+    if not 0.5 < certainty < 1:
+        raise InputError("The certainty must lie between 0.5 and 1, such as 0.9.")
+    table = lord_wingersky(bank.success[list(chosen)])
+    scores, shares = pd.RangeIndex(len(chosen) + 1, name="score"), bank.proportions
+    groups = [("profile", name, row) for name, row in zip(bank.classes, table, strict=True)]
+    mastered = bank.profiles.sum(axis=1)
+    # Without proportions, profiles with the same number of attributes count equally.
+    weights = np.ones(len(table)) if shares is None else shares + 1e-300
+    grouped = {
+        str(k): np.average(table[mastered == k], 0, weights[mastered == k])
+        for k in np.unique(mastered)
+        if bank.attributes
+    }
+    groups += [("mastered", *each) for each in grouped.items()]
+    marginal = screening = given_score = cuts = equating = None
+    if shares is not None:
+        marginal = pd.Series(shares @ table, scores, name="marginal")
+        groups.append(("all", "all", marginal.to_numpy()))
+        with np.errstate(invalid="ignore"):
+            given_score = pd.DataFrame(
+                table.T * shares / marginal.to_numpy()[:, None], scores, list(bank.classes)
+            )
+        screening, cuts = _screening(bank, given_score.to_numpy(), certainty)
+        if len(chosen) < len(bank.items):
+            full = equipercentile(marginal.to_numpy(), shares @ lord_wingersky(bank.success))
+            equating = pd.DataFrame({"score": scores, "full_test_score": full})
+    observed = _observed(fit, chosen, table) if fit and fit.responses is not None else (None, None)
+    return Scores(
+        tuple(bank.items[k] for k in chosen),
+        pd.DataFrame(table.T, scores, list(bank.classes)),
+        _summary(groups),
+        pd.DataFrame(grouped, scores) if grouped else None,
+        marginal,
+        screening,
+        given_score,
+        certainty,
+        cuts,
+        _borderline(bank, table, borderline) if borderline else None,
+        equating,
+        *observed,
+    )
+
+
+def _moments(table: Floats) -> tuple[Floats, Floats]:
+    scores = np.arange(table.shape[-1])
+    mean = table @ scores
+    return mean, np.sqrt(np.sum(table * (scores - mean[..., None]) ** 2, axis=-1))
+
+
+def _summary(groups: list[tuple[str, str, Floats]]) -> pd.DataFrame:
+    kinds, names, rows = zip(*groups, strict=True)
+    mean, sd = _moments(np.array(rows))
+    below = np.cumsum(rows, axis=1)
+    percentiles = {f"p{level}": (below < level / 100 - 1e-12).sum(axis=1) for level in _PERCENTILES}
+    return pd.DataFrame({"group": kinds, "profile": names, "mean": mean, "sd": sd, **percentiles})
+
+
+def _screening(
+    bank: ItemBank, posterior: Floats, certainty: float
+) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+    """A cut holds for its score and every more extreme one. An impossible score has no say."""
+    likeliest = np.nan_to_num(posterior).argmax(axis=1)
+    first = {
+        "score": range(len(posterior)),
+        "profile": np.array(bank.classes)[likeliest],
+        "probability": posterior.max(axis=1),
+    }
+    mastery = posterior @ bank.profiles
+    table = pd.DataFrame(
+        first | dict(zip(distinct_headings(bank.attributes, first), mastery.T, strict=True))
+    )
+    if not bank.attributes:
+        return table, None
+    none, every = (posterior @ (bank.profiles == level).all(axis=1) for level in (0, 1))
+    sides = [*zip(1 - mastery.T, mastery.T, strict=True), (none, every)]
+
+    def run(chances: Floats) -> int:
+        return int(np.logical_and.accumulate(~(chances < certainty)).sum())
+
+    low = [run(lacks) - 1 if run(lacks) else None for lacks, _ in sides]
+    high = [len(has) - run(has[::-1]) if run(has[::-1]) else None for _, has in sides]
+    cuts = {
+        "non_master_at_or_below": pd.array(low, "Int64"),
+        "master_at_or_above": pd.array(high, "Int64"),
+    }
+    return table, pd.DataFrame({"attribute": [*bank.attributes, "(all together)"], **cuts})
+
+
+def distinct_headings(
+    attributes: Sequence[str], taken: Sequence[str] | dict[str, Any]
+) -> list[str]:
+    """The attributes' names as column headings, marked where another column has that name."""
+    return [f"{name} (mastery)" if name in taken else name for name in attributes]
+
+
+def equipercentile(short: Floats, full: Floats) -> Floats:
+    """The full-test score with the same percentile rank, each score spread over its unit interval."""
+    edges = np.arange(len(full) + 1) - 0.5
+
+    def from_below(x: Floats, y: Floats) -> Floats:
+        return np.asarray(np.interp(np.cumsum(x) - x / 2, np.append(0.0, np.cumsum(y)), edges))
+
+    # The upper half is counted from the top, where sums near 1 would lose the tail's digits.
+    upper = len(full) - 1 - from_below(short[::-1], full[::-1])[::-1]
+    return np.where(np.cumsum(short) - short / 2 < 0.5, from_below(short, full), upper)
+
+
+def _borderline(bank: ItemBank, table: Floats, profiles: Sequence[str]) -> dict[str, Any]:
+    """Several profiles count equally."""
+    if unknown := [profile for profile in profiles if profile not in bank.classes]:
+        raise InputError(
+            f"{listed(unknown)} is not a profile of this model. Its profiles are {listed(bank.classes, 16)}."
+        )
+    mean, sd = _moments(table[[bank.classes.index(profile) for profile in profiles]].mean(axis=0))
+    return {"profiles": list(profiles), "expected_score": float(mean), "sd": float(sd)}
+
+
+def _observed(
+    fit: Fit, chosen: Sequence[int], table: Floats
+) -> tuple[pd.DataFrame | None, pd.DataFrame | None]:
+    """Each person counts towards each profile by their posterior: modal assignment would bias this."""
+    data = fit.data
+    complete = (data.values[:, list(chosen)] != MISSING).all(axis=1)
+    if not data.mass[complete].any():
+        return None, None
+    values, mass = data.values[complete], data.mass[complete]
+    scores, counts = values[:, list(chosen)].sum(axis=1), np.zeros(table.T.shape)
+    for rows, posterior, _ in posterior_blocks(fit.model, fit.logits, values):
+        np.add.at(counts, scores[rows], (posterior * mass[rows]).T)
+    overall = {
+        "score": range(len(counts)),
+        "observed": counts.sum(axis=1),
+        "expected": mass.sum() * fit.proportions @ table,
+    }
+    by_profile = {
+        "profile": np.repeat(fit.model.classes, len(counts)),
+        "score": np.tile(np.arange(len(counts)), len(table)),
+        "observed": counts.T.ravel(),
+        "expected": (table * counts.sum(axis=0)[:, None]).ravel(),
+    }
+    return pd.DataFrame(overall), pd.DataFrame(by_profile)
+
+
+def chosen_items(
+    bank: ItemBank, items: str | Sequence[str] | None, attribute: str | None
+) -> list[int]:
+    """Positions for names, lists with commas and ranges such as `E1-E10`, within an attribute's items."""
+
+    def position(name: str) -> int:
+        if len(found := matching(name, bank.items)) != 1:
+            raise InputError(
+                f"{name.strip()!r} is not an item. The items are {listed(bank.items, 12)}."
+            )
+        return found[0]
+
+    def span(text: str) -> Sequence[int]:
+        ends = [(text[:k], text[k + 1 :]) for k, mark in enumerate(text) if mark == "-"]
+        pair = next((each for each in ends if all(matching(end, bank.items) for end in each)), None)
+        if matching(text, bank.items) or pair is None:
+            return [position(text)]
+        first, last = sorted(map(position, pair))
+        return range(first, last + 1)
+
+    chosen = list(range(len(bank.items)))
+    if items is not None:
+        entries = [items] if isinstance(items, str) else map(str, items)
+        texts = [
+            part
+            for entry in entries
+            for part in ([entry] if matching(entry, bank.items) else entry.split(","))
+            if part.strip()
+        ]
+        chosen = list(dict.fromkeys(k for text in texts for k in span(text)))
+    if attribute is not None:
+        if bank.measures is None or len(found := matching(attribute, bank.attributes)) != 1:
+            raise InputError(
+                f"No Q-matrix here has the attribute {attribute!r}. The attributes are {listed(bank.attributes, 20) or 'none'}."
+            )
+        chosen = [k for k in chosen if bank.measures[k, found[0]]]
+    if not chosen:
+        raise InputError("No item is left to score.")
+    return chosen

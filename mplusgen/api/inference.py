@@ -1,0 +1,221 @@
+"""Tests and fit statistics of a result. Each takes a fit, an Mplus output or a saved fit.
+
+`data` gives the responses where the result does not hold or name them. Further keywords (`id`,
+`missing`, `weight`, `frequency`, `cluster`) are those of `fit`.
+"""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mplusgen.analysis import comparison, q_validation
+from mplusgen.analysis import item_fit as item_fits
+from mplusgen.analysis import m2 as m2s
+from mplusgen.analysis import standard_errors as errors
+from mplusgen.analysis import wald as walds
+from mplusgen.api.loading import ResultSource, as_fit, mended_q, with_own_data
+from mplusgen.api.selection import write_selection
+from mplusgen.arrays import Floats
+from mplusgen.errors import InputError, listed
+from mplusgen.estimation.covariance import kind_named
+from mplusgen.estimation.fit import Fit
+from mplusgen.estimation.maximise import Progress
+from mplusgen.inputs.files import PathLike
+from mplusgen.inputs.table import TableSource
+from mplusgen.model.algebra import CONSTANT, Expander
+from mplusgen.model.expression import subtract
+from mplusgen.mplus.syntax.grammar import Comparisons, Unreadable, parse
+
+Restriction = str | Mapping[str, float]
+
+
+def m2(
+    result: ResultSource,
+    data: TableSource | None = None,
+    *,
+    q: TableSource | None = None,
+    **columns: Any,
+) -> m2s.M2:
+    """M2 with its p, RMSEA2 with a 90% interval, and SRMSR."""
+    return m2s.m2(with_own_data(result, data, q, columns))
+
+
+def item_fit(
+    result: ResultSource,
+    data: TableSource | None = None,
+    *,
+    q: TableSource | None = None,
+    **columns: Any,
+) -> item_fits.ItemFit:
+    """Item-pair residuals with adjusted p, item RMSD and item discrimination."""
+    return item_fits.item_fit(with_own_data(result, data, q, columns))
+
+
+def standard_errors(
+    result: ResultSource,
+    data: TableSource | None = None,
+    *,
+    covariance: str = "sandwich",
+    scale: str = "logit",
+    q: TableSource | None = None,
+    **columns: Any,
+) -> errors.StandardErrors:
+    """Estimates and their covariance on the `logit`, `probability` or `traditional` scale.
+
+    `covariance` is sandwich, observed, expected, crossproduct, incomplete or itemwise.
+    """
+    kind = kind_named(covariance)
+    return errors.standard_errors(with_own_data(result, data, q, columns), kind, scale)
+
+
+def validate_q(
+    result: ResultSource,
+    data: TableSource | None = None,
+    *,
+    threshold: float = 0.95,
+    q: TableSource | None = None,
+    **columns: Any,
+) -> q_validation.QValidation:
+    """For each item, the simplest q-vector that accounts for `threshold` of its variance."""
+    fit = with_own_data(result, data, q, columns)
+    return q_validation.validate_q(fit, threshold, mended_q(fit, q)[0])
+
+
+def wald(
+    result: ResultSource,
+    data: TableSource | None = None,
+    *,
+    covariance: str = "sandwich",
+    test: str = "wald",
+    alpha: float = 0.05,
+    select: PathLike | None = None,
+    force: bool = False,
+    q: TableSource | None = None,
+    progress: Progress | None = None,
+    **columns: Any,
+) -> walds.Wald:
+    """Test each item with several attributes against DINA, DINO, A-CDM, C-RUM and Reduced RUM.
+
+    The paper's W_d is `covariance="itemwise"`, its W_Obs `"observed"`, and `test="lr"` gives its
+    likelihood ratio test. `select` names a spec to write, with each item's simplest supported rule.
+    """
+    if test not in ("wald", "lr"):
+        raise InputError(f"{test!r} is not a test. Choose wald or lr.")
+    kind = kind_named(covariance) if test == "wald" else None
+    fit = with_own_data(result, data, q, columns)
+    intended, warnings = mended_q(fit, q)
+    tests = walds.item_tests(fit, intended, kind, alpha, progress)
+    written = (
+        () if select is None else write_selection(fit, tests, Path(select), data, columns, force)
+    )
+    return replace(tests, findings=warnings + tests.findings + written)
+
+
+def wald_test(
+    result: ResultSource,
+    restrictions: Restriction | Sequence[Restriction] | pd.DataFrame | Floats,
+    values: float | Sequence[float] = 0.0,
+    data: TableSource | None = None,
+    *,
+    covariance: str = "sandwich",
+    **columns: Any,
+) -> walds.WaldTest:
+    """One Wald test of linear restrictions on free or derived parameters.
+
+    A restriction is text (`"l1_11 = l1_12"`) or coefficients by label that sum to its entry in
+    `values`. A matrix has one column for each free parameter, or a DataFrame one for each label.
+    """
+    fit = with_own_data(result, data, None, columns)
+    labels = list(fit.model.named(fit.estimates))
+    if isinstance(restrictions, pd.DataFrame):
+        restrictions = [
+            {str(k): v for k, v in row.items()} for row in restrictions.fillna(0).to_dict("records")
+        ]
+    entries = [restrictions] if isinstance(restrictions, str | Mapping) else list(restrictions)
+    forms = [
+        _form(each, fit)
+        for each in (
+            entries
+            if all(np.ndim(each) or isinstance(each, str | Mapping) for each in entries)
+            else [entries]
+        )
+    ]
+    spelt = {label.lower(): k for k, label in enumerate([*labels, CONSTANT])}
+    if unknown := [label for form in forms for label in form if label.lower() not in spelt]:
+        raise InputError(
+            f"{listed(unknown)} is not among the parameters, which are {listed(labels)}."
+        )
+    if np.size(values) not in (1, len(forms)):
+        raise InputError(f"There are {np.size(values)} values for {len(forms)} restrictions.")
+    matrix = np.zeros((len(forms), len(labels) + 1))
+    for row, form in zip(matrix, forms, strict=True):
+        np.add.at(row, [spelt[label.lower()] for label in form], list(form.values()))
+    return walds.linear_test(
+        fit, labels, matrix[:, :-1], np.asarray(values) - matrix[:, -1], kind_named(covariance)
+    )
+
+
+def _form(restriction: Any, fit: Fit) -> Mapping[str, float]:
+    if isinstance(restriction, Mapping):
+        return restriction
+    if not isinstance(restriction, str):
+        if len(restriction) != fit.model.n_parameters:
+            raise InputError(
+                f"A row of restrictions needs {fit.model.n_parameters} entries, one for each free parameter."
+            )
+        return dict(zip(fit.model.labels, restriction, strict=True))
+    try:
+        node = parse(
+            "constraint",
+            restriction.strip().removesuffix(";") + ("" if "=" in restriction else "=0"),
+        )
+    except Unreadable as error:
+        raise InputError(f"Cannot read the restriction {restriction!r}: {error}") from None
+    equal = isinstance(node, Comparisons) and node.parts[0][1] == "="
+    if (form := Expander({}).affine(subtract(*node.parts[0][::2])) if equal else None) is None:
+        raise InputError(f"The restriction {restriction!r} is not a linear equation.")
+    return form
+
+
+def compare(
+    *results: ResultSource | Sequence[ResultSource] | Mapping[str, ResultSource],
+    data: TableSource | None = None,
+    q: TableSource | None = None,
+    replications: int = 199,
+    seed: int = 0,
+    progress: Progress | None = None,
+    **columns: Any,
+) -> comparison.Comparison:
+    """Information criteria and M2 side by side, and the right likelihood ratio test for each pair.
+
+    Pass results one by one, as a list, or as a dict by name. A hierarchy is tested against the
+    full model by a parametric bootstrap of `replications` samples.
+    """
+    named: list[tuple[str | None, Any]] = []
+    for entry in results:
+        several = (
+            entry.items()
+            if isinstance(entry, Mapping)
+            else [(None, each) for each in (entry if isinstance(entry, list | tuple) else [entry])]
+        )
+        named += several
+    fits: dict[str, Fit] = {}
+    refusals = []
+    for number, (name, result) in enumerate(named, 1):
+        name = name or (
+            os.fspath(result) if isinstance(result, str | os.PathLike) else f"model {number}"
+        )
+        fit = as_fit(result, q)
+        try:
+            fit = with_own_data(fit, data, None, columns, required=False)
+        except InputError as error:
+            refusals.append(error)  # a model of other data is still listed, with no test
+        fits[f"{name} ({number})" if name in fits else name] = fit
+    if refusals and len(refusals) == len(fits):
+        raise refusals[0]
+    return comparison.compare(fits, replications, seed, progress)

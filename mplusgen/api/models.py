@@ -1,0 +1,194 @@
+"""Specifying a model, writing it as Mplus syntax, and fitting it natively."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from mplusgen.analysis.identification import identification_findings
+from mplusgen.arrays import Floats
+from mplusgen.errors import InputError
+from mplusgen.estimation.fit import Fit
+from mplusgen.estimation.maximise import Progress, maximise
+from mplusgen.findings import Finding
+from mplusgen.inputs.files import PathLike, refuse_overwriting
+from mplusgen.inputs.hierarchy_text import HierarchySource
+from mplusgen.inputs.response_table import Codes, is_numbered, read_responses
+from mplusgen.inputs.responses import Responses
+from mplusgen.inputs.spec import PassThrough, RuleSource, Spec
+from mplusgen.inputs.table import TableSource
+from mplusgen.model.from_specification import from_specification
+from mplusgen.model.model import Model
+from mplusgen.model.specification import Specification
+from mplusgen.mplus.writer.generated import Generated
+
+ModelSource = Model | Spec | TableSource
+"""A model, a TOML spec, or a Q-matrix, which stands for its monotone LCDM."""
+Warn = Callable[[Finding], None]
+
+
+def to_spec(source: Spec | TableSource | None, **given: Any) -> Spec:
+    """A TOML spec or a Q-matrix, overruled by each keyword that is not None."""
+    if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".toml":
+        from mplusgen.inputs.spec_file import read_spec
+
+        source = read_spec(source)
+    return (source if isinstance(source, Spec) else Spec(q=source)).updated(**given)
+
+
+def specify(
+    q: TableSource,
+    *,
+    rule: RuleSource = None,
+    hierarchy: HierarchySource = None,
+    max_order: int | None = None,
+    monotone: bool | None = None,
+    structure: str | None = None,
+) -> Model:
+    """A diagnostic model from a Q-matrix or a TOML spec. By default it is the monotone LCDM.
+
+    `rule` is one name for the test, a list, or a dict by item. `hierarchy` is text such as
+    `"a -> b -> c"` with the prerequisite first, or a list of such chains or of pairs.
+    `structure` is `saturated`, `independent` or `loglinear:N`.
+    """
+    spec = to_spec(
+        q,
+        rule=rule,
+        hierarchy=hierarchy,
+        max_order=max_order,
+        monotone=monotone,
+        structure=structure,
+    )
+    return from_specification(spec.specification())
+
+
+def _prepared(source: ModelSource, **given: Any) -> tuple[Model, Spec, Responses | None]:
+    spec = to_spec(None if isinstance(source, Model) else source, **given)
+    model = source if isinstance(source, Model) else from_specification(spec.specification())
+    if spec.data is None:
+        return model, spec, None
+    responses = read_responses(spec.data, model.items, spec.columns)
+    if (
+        responses.items != model.items
+        and isinstance(model.source, Specification)
+        and is_numbered(model.items)
+    ):
+        model = from_specification(
+            replace(model.source, q=replace(model.source.q, items=responses.items))
+        )
+    return model, spec, replace(responses, items=model.items)
+
+
+def _doubts(model: Model, warn: Warn | None) -> tuple[Finding, ...]:
+    findings = tuple(identification_findings(model))
+    if warn:
+        for finding in findings:
+            warn(finding)
+    return findings
+
+
+def fit_model(
+    model: Model,
+    responses: Responses,
+    starts: int | None,
+    seed: int,
+    progress: Progress | None,
+    warn: Warn | None,
+) -> Fit:
+    doubts = _doubts(model, warn)
+    result = maximise(model, responses, starts=starts, seed=seed, progress=progress)
+    return replace(result, findings=result.findings + doubts)
+
+
+def fit(
+    model: ModelSource,
+    data: TableSource | None = None,
+    *,
+    id: str | None = None,
+    missing: Codes = None,
+    weight: str | None = None,
+    frequency: str | None = None,
+    cluster: str | None = None,
+    starts: int | None = None,
+    seed: int = 0,
+    progress: Progress | None = None,
+    warn: Warn | None = None,
+) -> Fit:
+    """Fit natively, by maximum likelihood from several seeded starts.
+
+    `warn` is told what the Q-matrix cannot identify before the fit begins. Those findings are in
+    the result too.
+    """
+    built, spec, responses = _prepared(
+        model,
+        data=data,
+        id=id,
+        missing=missing,
+        weight=weight,
+        frequency=frequency,
+        cluster=cluster,
+    )
+    if responses is None:
+        raise InputError("A fit needs responses: give --data FILE, or data = ... in the spec.")
+    return replace(fit_model(built, responses, starts, seed, progress, warn), columns=spec.columns)
+
+
+def generate(
+    model: ModelSource,
+    path: PathLike,
+    data: TableSource | None = None,
+    *,
+    id: str | None = None,
+    missing: Codes = None,
+    weight: str | None = None,
+    frequency: str | None = None,
+    cluster: str | None = None,
+    start_values: bool = True,
+    starts: int | None = None,
+    seed: int = 0,
+    title: str | None = None,
+    mplus: PassThrough | None = None,
+    force: bool = False,
+    progress: Progress | None = None,
+    warn: Warn | None = None,
+) -> Generated:
+    """Write Mplus input, and with `data` its data file and the native estimates as start values.
+
+    `mplus` passes options through, as in `{"analysis": {"processors": 4}, "output": ["tech1"]}`.
+    A file that mplusgen did not write is replaced only with `force`.
+    """
+    from mplusgen.mplus.writer.generate import write_input
+
+    columns = {
+        "id": id,
+        "missing": missing,
+        "weight": weight,
+        "frequency": frequency,
+        "cluster": cluster,
+    }
+    built, spec, responses = _prepared(model, data=data, title=title, mplus=mplus, **columns)
+    inputs = [
+        Path(each) for each in (model, spec.q, spec.data) if isinstance(each, str | os.PathLike)
+    ]
+    refuse_overwriting(path, inputs)
+    if responses is None and (spec.weight or spec.frequency or spec.cluster):
+        raise InputError("Weights and clusters are columns of the data, so they need --data.")
+    findings = _doubts(built, warn)
+
+    def estimate() -> Floats:
+        assert responses is not None
+        return maximise(built, responses, starts=starts, seed=seed, progress=progress).estimates
+
+    written = write_input(
+        built,
+        Path(path),
+        responses,
+        estimate if responses is not None and start_values else None,
+        all_starts=start_values,
+        title=spec.title,
+        extra=spec.mplus,
+        force=force,
+        keep=inputs,
+    )
+    return replace(written, findings=findings)

@@ -1,0 +1,175 @@
+"""Reading, running, checking and verifying Mplus files."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mplusgen.api.models import Warn, fit_model, to_spec
+from mplusgen.errors import InputError, ModelError
+from mplusgen.estimation.fit import Fit
+from mplusgen.estimation.maximise import Progress
+from mplusgen.findings import has_error
+from mplusgen.inputs.export import write_table
+from mplusgen.inputs.files import PathLike, read_text, refuse_overwriting, write_text
+from mplusgen.inputs.qmatrix_table import read_qmatrix
+from mplusgen.inputs.response_table import Codes, Columns
+from mplusgen.inputs.spec import Spec
+from mplusgen.inputs.table import TableSource
+from mplusgen.mplus.output.sections import is_output, split_sections
+from mplusgen.mplus.output.tables import Output
+from mplusgen.mplus.output.to_fit import ListedFit, read_output
+from mplusgen.mplus.responses import find_responses
+from mplusgen.mplus.syntax.source import Source
+from mplusgen.mplus.syntax.to_model import read_syntax
+
+if TYPE_CHECKING:
+    from mplusgen.audit.check import Check
+    from mplusgen.audit.verify import Verification
+
+
+class FailedRun(ModelError):
+    """Mplus's run gave no estimates. `output` holds what it did print."""
+
+    def __init__(self, message: str, output: Output) -> None:
+        super().__init__(message)
+        self.output = output
+
+
+def _source(path: PathLike) -> Source:
+    """An input file, or the input that an output echoes, with the line numbers of the file given."""
+    text = read_text(path)
+    if not is_output(text):
+        return Source.of(Path(path), text)
+    if (echo := split_sections(Path(path), text).echo) is None:
+        raise ModelError(f"{Path(path).name} stops before its echo of the input.")
+    return echo
+
+
+def read(path: PathLike, *, q: TableSource | None = None) -> ListedFit | Output:
+    """An Mplus output as a `Fit`. It needs no data; `q` names a foreign output's items and attributes.
+
+    A failed run, or another kind of model, gives an `Output` with its tables and findings instead.
+    """
+    return read_output(path, None if q is None else read_qmatrix(q))
+
+
+def usable(found: ListedFit | Output) -> ListedFit:
+    if isinstance(found, ListedFit):
+        return found
+    message = f"{found.listing.path.name} gives no fit to analyse: {found.reason}"
+    raise FailedRun(message, found) if has_error(found.findings) else InputError(message)
+
+
+def export_tables(found: ListedFit | Output, folder: Path) -> list[Path]:
+    """Each table as a CSV file named after the output, with the saved posteriors if they are there."""
+    tables = found.tables()
+    if isinstance(found, ListedFit) and (posteriors := found.posteriors) is not None:
+        tables["posteriors"] = posteriors
+    return [
+        write_table(table, folder / f"{found.listing.path.stem}_{name}.csv")
+        for name, table in tables.items()
+    ]
+
+
+def run(
+    path: PathLike,
+    data: TableSource | None = None,
+    *,
+    q: TableSource | None = None,
+    output: PathLike | None = None,
+    id: str | None = None,
+    missing: Codes = None,
+    weight: str | None = None,
+    frequency: str | None = None,
+    cluster: str | None = None,
+    starts: int | None = None,
+    seed: int = 0,
+    progress: Progress | None = None,
+    warn: Warn | None = None,
+) -> Fit:
+    """Fit Mplus syntax natively, exactly as it is written, and write `X.native.out` (or `output`)."""
+    from mplusgen.mplus.writer.native_listing import listing_path, write_listing
+
+    syntax = read_syntax(_source(path), None if q is None else read_qmatrix(q))
+    target = listing_path(Path(path), None if output is None else Path(output))
+    earlier = read_output(path) if is_output(read_text(path)) else None
+    columns = Columns(id, missing, weight, frequency, cluster)
+    responses = find_responses(syntax, earlier and earlier.listing, data, columns)
+    setup = syntax.program.setup
+    result = fit_model(syntax.model, responses, starts, seed, progress, warn)
+    remarks = tuple(
+        fault.finding for fault in syntax.program.faults if fault.finding.code == "not-run"
+    )
+    errors = "sandwich" if responses.is_complex else setup.errors
+    result = replace(
+        result,
+        errors=errors,
+        scaled_tests=errors == "sandwich",
+        columns=columns,
+        findings=result.findings + remarks,
+    )
+    write_listing(result, syntax, target)
+    return result
+
+
+def check(
+    path: PathLike,
+    data: TableSource | None = None,
+    *,
+    spec: PathLike | Spec | None = None,
+    starts: int | None = None,
+    seed: int = 0,
+    progress: Progress | None = None,
+    **intended: Any,
+) -> "Check":
+    """Verify an output's syntax, refit it natively, compare the two, and give M2 at its estimates.
+
+    Further keywords are those of `specify` for the intended model, and of `fit` for data columns.
+    """
+    from mplusgen.audit.check import check_output
+
+    stated = to_spec(spec, data=data, **intended)
+    found = usable(read_output(path, None if stated.q is None else read_qmatrix(stated.q)))
+    responses = find_responses(found.syntax, found.listing, stated.data, stated.columns)
+    return check_output(found, responses, stated, starts, seed, progress)
+
+
+def run_mplus(
+    path: PathLike, program: PathLike | None = None, *, timeout: float = 86_400, **options: Any
+) -> "Check":
+    """Start real Mplus on an input, for at most `timeout` seconds, then `check` what it wrote."""
+    from mplusgen.mplus import launcher
+
+    if not timeout > 0:
+        raise InputError("The time limit must be more than 0 seconds.")
+    read_text(path)
+    found = launcher.find_mplus(None if program is None else str(program))
+    return check(launcher.run_mplus(found, Path(path).absolute(), timeout), **options)
+
+
+def verify(
+    path: PathLike,
+    spec: PathLike | Spec | None = None,
+    *,
+    fix: PathLike | None = None,
+    force: bool = False,
+    **intended: Any,
+) -> "Verification":
+    """Find the mistakes in Mplus syntax, or in the input that an output echoes.
+
+    `spec`, or the keywords of `specify` (`q`, `rule`, `hierarchy`, ...), state the intended model.
+    `fix` names a new file for the corrected syntax.
+    """
+    from mplusgen.audit.verify import verify_source
+
+    stated = to_spec(spec, **intended)
+    result = verify_source(_source(path), stated)
+    if fix is None:
+        return result
+    refuse_overwriting(fix, [path, spec, stated.q, stated.data])
+    before = read_text(fix) if Path(fix).exists() and Path(fix).stat().st_size and not force else ""
+    if before not in ("", result.fixed.text):
+        raise InputError(
+            f"{Path(fix).name} exists. Choose a new name for the corrected syntax, or use --force."
+        )
+    return replace(result, written=write_text(fix, result.fixed.text))

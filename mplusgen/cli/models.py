@@ -1,0 +1,98 @@
+"""The commands that start from a model: generate and fit."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+import mplusgen as mg
+from mplusgen.cli.display import progress, say, show, warn
+from mplusgen.cli.options import (
+    DataOptions,
+    Force,
+    Json,
+    ModelOptions,
+    Save,
+    Seed,
+    SpecFile,
+    Starts,
+)
+
+if TYPE_CHECKING:
+    from mplusgen.inputs.spec import Spec
+
+
+def stated(file: Path | None, model: ModelOptions, data: DataOptions) -> "Spec":
+    from mplusgen.api.models import to_spec
+
+    if file is not None and file.suffix.lower() != ".toml":
+        raise mg.InputError(
+            f"{file.name} is not a .toml spec. Give a Q-matrix with --q, and responses with --data."
+        )
+    return to_spec(file, **vars(model), **vars(data))
+
+
+def check_save(path: Path | None) -> None:
+    """Refuse before a long fit, and not after it."""
+    if path is not None:
+        from mplusgen.estimation.saved import refuse_other_file
+
+        refuse_other_file(path)
+
+
+def saved(result: "mg.Fit", path: Path | None) -> None:
+    if path is not None:
+        say(f"Wrote {mg.save(result, path)}")
+
+
+def generate(
+    spec: SpecFile = None,
+    *,
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="X.inp", help="The Mplus input to write.")
+    ],
+    no_starts: Annotated[
+        bool, Option("--no-starts", help="Write only the start values that are needed.")
+    ] = False,
+    starts: Starts = None,
+    seed: Seed = 0,
+    force: Force = False,
+    as_json: Json = False,
+    model: ModelOptions,
+    responses: DataOptions,
+) -> None:
+    """Write Mplus input, and beside it the data file when there are data."""
+    with progress("Starts") as update:
+        result = mg.generate(
+            stated(spec, model, responses),
+            output,
+            start_values=not no_starts,
+            starts=starts,
+            seed=seed,
+            force=force,
+            progress=update,
+            warn=warn,
+        )
+    show(result, as_json)
+
+
+def fit(
+    spec: SpecFile = None,
+    *,
+    save: Save = None,
+    starts: Starts = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+    model: ModelOptions,
+    responses: DataOptions,
+) -> None:
+    """Fit a model natively, with its fit statistics."""
+    from mplusgen.analysis.m2 import m2
+
+    check_save(save)
+    with progress("Starts") as update:
+        result = mg.fit(
+            stated(spec, model, responses), starts=starts, seed=seed, progress=update, warn=warn
+        )
+    saved(result, save)
+    show(result, as_json, m2=m2(result))

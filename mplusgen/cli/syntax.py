@@ -1,0 +1,150 @@
+"""The commands that start from an Mplus file: run, read, check and verify."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import mplusgen as mg
+from mplusgen.cli.display import progress, say, show, warn
+from mplusgen.cli.models import check_save, saved, stated
+from mplusgen.cli.options import (
+    DataOptions,
+    Force,
+    Json,
+    ModelOptions,
+    Q,
+    Save,
+    Seed,
+    SpecFile,
+    Starts,
+)
+
+OutputFile = Annotated[Path, Argument(metavar="X.out", help="An Mplus output.", show_default=False)]
+
+
+def run(
+    file: Annotated[Path, Argument(metavar="X.inp", help="Mplus input.", show_default=False)],
+    program: Annotated[
+        str | None,
+        Argument(
+            metavar="[PATH]",
+            help="After --mplus: the program, if it is not in a usual place.",
+            show_default=False,
+        ),
+    ] = None,
+    *,
+    mplus: Annotated[
+        bool, Option("--mplus", help="Start real Mplus instead, then check its output.")
+    ] = False,
+    timeout: Annotated[float, Option(metavar="SECONDS", help="How long Mplus may run.")] = 86_400,
+    output: Annotated[
+        Path | None,
+        Option(
+            "--output", "-o", metavar="FILE", help="The listing to write, in place of X.native.out."
+        ),
+    ] = None,
+    q: Q = None,
+    save: Save = None,
+    starts: Starts = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+    responses: DataOptions,
+) -> None:
+    """Fit Mplus syntax natively, as it is written, and write X.native.out."""
+    from mplusgen.analysis.m2 import m2
+    from mplusgen.mplus.writer.native_listing import listing_path
+
+    if program is not None and not mplus:
+        raise mg.InputError(
+            f"{program!r} is one argument too many. The path of Mplus goes after --mplus."
+        )
+    if program is not None and Path(program).suffix.lower() == ".inp":
+        file, program = Path(program), str(file)
+    check_save(save)
+    with progress("Starts") as update:
+        options = {"q": q, "starts": starts, "seed": seed, "progress": update, **vars(responses)}
+        if mplus:
+            checked = mg.run_mplus(file, program, timeout=timeout, **options)
+            saved(checked.fit, save)
+            show(checked, as_json)
+            return
+        result = mg.run(file, output=output, warn=warn, **options)
+    say(f"Wrote {listing_path(file, output)}")
+    saved(result, save)
+    show(result, as_json, m2=m2(result))
+
+
+def read(
+    file: OutputFile,
+    *,
+    export: Annotated[
+        Path | None,
+        Option(
+            "--export",
+            "--csv",
+            "-o",
+            metavar="DIR",
+            help="Write each table to a CSV file in this folder.",
+        ),
+    ] = None,
+    q: Q = None,
+    save: Save = None,
+    as_json: Json = False,
+) -> None:
+    """Show an Mplus output as tables, under your own names. It needs no data."""
+    from mplusgen.api.syntax import export_tables, usable
+
+    result = mg.read(file, q=q)
+    for path in export_tables(result, export) if export else ():
+        say(f"Wrote {path}")
+    if save:
+        saved(usable(result), save)
+    show(result, as_json)
+
+
+def check(
+    file: OutputFile,
+    spec: SpecFile = None,
+    *,
+    starts: Starts = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+    model: ModelOptions,
+    responses: DataOptions,
+) -> None:
+    """Verify an output's syntax, cross-validate it against the native fit, and give M2."""
+    from mplusgen.api.syntax import FailedRun
+
+    try:
+        with progress("Starts") as update:
+            result = mg.check(
+                file, spec=stated(spec, model, responses), starts=starts, seed=seed, progress=update
+            )
+    except FailedRun as failure:
+        show(failure.output, as_json, failure.output.to_dict() | {"crosscheck": None, "m2": None})
+        raise
+    show(result, as_json)
+
+
+def verify(
+    file: Annotated[
+        Path,
+        Argument(
+            metavar="X.inp|X.out",
+            help="Mplus input, or an output that echoes it.",
+            show_default=False,
+        ),
+    ],
+    spec: SpecFile = None,
+    *,
+    fix: Annotated[
+        Path | None, Option(metavar="Y.inp", help="Write corrected syntax to this new file.")
+    ] = None,
+    force: Force = False,
+    as_json: Json = False,
+    model: ModelOptions,
+    responses: DataOptions,
+) -> None:
+    """Find the mistakes in Mplus syntax. A spec or model options state what was intended."""
+    show(mg.verify(file, stated(spec, model, responses), fix=fix, force=force), as_json)

@@ -1,0 +1,139 @@
+"""Saved fits: versioned JSON with full precision and no respondent's data. See docs/saved-fits.md."""
+
+import json
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, FiniteFloat
+
+from mplusgen.errors import InputError, MplusgenError
+from mplusgen.estimation.covariance import Kind
+from mplusgen.estimation.fit import Fit, Search
+from mplusgen.estimation.signature import Signature
+from mplusgen.findings import Finding
+from mplusgen.inputs.files import PathLike, read_bytes, read_text, write_text
+from mplusgen.inputs.response_table import Columns
+from mplusgen.model.model import Model
+from mplusgen.model.records import from_record, to_record
+from mplusgen.results import plain
+from mplusgen.version import VERSION
+
+FORMAT, FORMAT_VERSION = "mplusgen-fit", 1
+
+
+class _Parameter(BaseModel):
+    label: str
+    item: str | None
+    estimate: float | None
+    se: float | None
+    z: float | None
+    p: float | None
+    at_bound: bool
+    note: str | None
+
+
+class _File(BaseModel):
+    source: Literal["native", "mplus"]
+    n: int
+    loglikelihood: FiniteFloat
+    converged: bool
+    search: Search | None
+    covariance: Kind
+    precision: FiniteFloat
+    scaling: float | None
+    scaled_tests: bool
+    data: Signature | None
+    columns: Columns
+    model: dict[str, Any]
+    estimates: dict[str, FiniteFloat]
+    parameters: list[_Parameter]
+    findings: list[Finding]
+
+
+def refuse_other_file(path: PathLike) -> None:
+    """Only an earlier saved fit, or other JSON, is replaced."""
+    if (
+        Path(path).exists()
+        and (content := read_bytes(path).lstrip())
+        and not content.startswith(b"{")
+    ):
+        raise InputError(f"{Path(path).name} exists and is not a saved fit. Choose another name.")
+
+
+def save_fit(fit: Fit, path: PathLike) -> Path:
+    content = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "written_by": f"mplusgen {VERSION}",
+        "source": fit.source,
+        "n": fit.n,
+        "loglikelihood": fit.loglikelihood,
+        "converged": fit.converged,
+        "search": fit.search and asdict(fit.search),
+        "covariance": fit.errors,
+        "precision": fit.precision,
+        "scaling": fit.scaling,
+        "scaled_tests": fit.scaled_tests,
+        "data": fit.signature and asdict(fit.signature),
+        "columns": asdict(fit.columns),
+        "model": to_record(fit.model),
+        "estimates": dict(zip(fit.model.labels, fit.estimates, strict=True)),
+        "parameters": fit.parameters,
+        "findings": [asdict(finding) for finding in fit.findings],
+    }
+    lines = [
+        f' "{key}": {json.dumps(each, allow_nan=False)}' for key, each in plain(content).items()
+    ]
+    return write_text(path, "{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def load_fit(path: PathLike) -> Fit:
+    name, text = Path(path).name, read_text(path)
+    try:
+        content = json.loads(text)
+        if not isinstance(content, dict) or content.get("format") != FORMAT:
+            raise InputError("it is other JSON. Write one with --save, not --json")
+        if content["format_version"] != FORMAT_VERSION:
+            raise InputError(
+                f"its format is version {content['format_version']}, which needs a newer mplusgen"
+            )
+        saved = _File.model_validate(content)
+        model: Model = from_record(saved.model)
+        estimates = np.array([saved.estimates[label] for label in model.labels])
+        if not np.isfinite(model.logits(estimates)).all():
+            raise InputError("its estimates lie outside its model")
+    except (ValueError, KeyError, TypeError, IndexError, RecursionError, MplusgenError) as error:
+        reason = " ".join(str(error).split())[:200].rstrip(".")
+        raise InputError(f"{name} is not a usable saved fit: {reason}.") from None
+    table = pd.DataFrame(
+        [each.model_dump() for each in saved.parameters],
+        columns=list(_Parameter.model_fields),
+        dtype=object,
+    )
+    table = table.astype(
+        dict.fromkeys(("estimate", "se", "z", "p"), float) | {"at_bound": bool, "label": str}
+    )
+    fit = Fit(
+        model,
+        estimates,
+        saved.source,
+        saved.n,
+        saved.loglikelihood,
+        saved.converged,
+        search=saved.search,
+    )
+    return replace(
+        fit,
+        findings=tuple(saved.findings),
+        errors=saved.covariance,
+        precision=saved.precision,
+        scaled_tests=saved.scaled_tests,
+        columns=saved.columns,
+        stated=table,
+        stated_scaling=saved.scaling,
+        stated_signature=saved.data,
+        absent=f"{name} holds no responses. Give them with --data (in Python, data=).",
+    )

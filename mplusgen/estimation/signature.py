@@ -1,0 +1,45 @@
+"""Enough about a data set to tell it from another, and nothing about any one respondent."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from mplusgen.inputs.responses import MISSING, Responses
+
+
+@dataclass(frozen=True)
+class Signature:
+    """`margins` are the items' proportions correct. `digest` ignores the order of people and items."""
+
+    n: int
+    margins: tuple[float, ...]
+    digest: str | None = None
+
+    @classmethod
+    def of(cls, responses: Responses) -> Signature:
+        right, asked, mass = responses.values == 1, responses.values != MISSING, responses.mass
+        margins = mass @ right / np.maximum(mass @ asked, 1e-300)
+        # Each person's score, with each item marked by its number of right answers.
+        marks = (
+            right.sum(axis=0)
+            if responses.frequencies is None
+            else responses.counts.astype(int) @ right
+        )
+        keys, kind = np.unique(
+            (right @ marks**2 + asked @ marks)[responses.answered], return_inverse=True
+        )
+        people = np.bincount(kind, responses.counts[responses.answered]).astype("<i8")
+        digest = hashlib.sha256(keys.astype("<i8").tobytes() + people.tobytes()).hexdigest()[:16]
+        return cls(responses.n, tuple(margins.tolist()), digest)
+
+    def matches(self, other: Signature, order: list[int] | None = None) -> bool:
+        """`order` gives the place of each of these items in `other`. Printed margins have 3 decimals."""
+        if self.n != other.n or len(self.margins) != len(other.margins):
+            return False
+        theirs = np.array(other.margins)[slice(None) if order is None else order]
+        exact = self.digest is not None and other.digest is not None
+        close = np.allclose(self.margins, theirs, rtol=0, atol=1e-7 if exact else 1.01e-3)
+        return bool(close) and (not exact or self.digest == other.digest)

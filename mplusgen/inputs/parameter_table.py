@@ -1,0 +1,207 @@
+"""Reads known item parameters from a user's table."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from mplusgen.arrays import Floats, Ints
+from mplusgen.errors import InputError, listed
+from mplusgen.inputs.hierarchy_text import read_hierarchy
+from mplusgen.inputs.qmatrix_table import read_qmatrix
+from mplusgen.inputs.spec import Spec
+from mplusgen.inputs.table import BLANKS, TableSource, clean, matching, number, open_table
+from mplusgen.model.hierarchy import Hierarchy
+from mplusgen.model.links import expit
+from mplusgen.model.rules import ItemDesign, contains
+
+
+@dataclass(frozen=True, eq=False)
+class ItemBank:
+    """All that a score distribution rests on. `success` is items by classes.
+
+    `measures` is items by attributes. `proportions` are None where nobody gave any.
+    """
+
+    items: tuple[str, ...]
+    attributes: tuple[str, ...]
+    classes: tuple[str, ...]
+    profiles: Ints
+    success: Floats
+    measures: Ints | None
+    proportions: Floats | None
+
+
+def read_item_bank(source: TableSource, spec: Spec) -> ItemBank:
+    """One row per item: probabilities by profile, LCDM terms, or guess and slip (with a Q-matrix)."""
+    table = open_table(source, "parameter", headed=True)
+    headings = (table.header or [])[1:]
+    rows = [
+        (line, cells + [""] * table.width) for line, cells in table.rows if "".join(cells).strip()
+    ]
+    if not headings or not rows:
+        raise InputError(
+            f"{table.name} needs a header, and a row for each item with its name first."
+        )
+    values = np.full((len(rows), len(headings)), np.nan)
+    for row, (line, cells) in zip(values, rows, strict=True):
+        for k, cell in enumerate(cells[1 : table.width]):
+            if clean(cell).lower() not in BLANKS:
+                if (found := number(cell)) is None:
+                    raise InputError(
+                        f"{table.name}, line {line}: {cell!r} under {headings[k]} is not a number."
+                    )
+                row[k] = found
+    items = [clean(cells[0]) for _, cells in rows]
+    patterns = [
+        re.fullmatch(r"(?i:p_?|profile ?)?[('\[]?([01]+)[)\]]?", heading) for heading in headings
+    ]
+    if all(patterns):
+        bank = _by_profile(
+            table.name, items, [match[1] for match in patterns if match], values, spec
+        )
+    elif {heading.lower()[:1] for heading in headings} == {"g", "s"} and len(headings) == 2:
+        bank = _by_gate(
+            table.name, items, values[:, np.argsort([h.lower() for h in headings])], spec
+        )
+    else:
+        bank = _by_terms(table.name, items, headings, values, spec)
+    if len(set(bank.items)) < len(bank.items):
+        raise InputError(f"{table.name} names an item twice.")
+    if outside := [
+        item
+        for item, row in zip(bank.items, bank.success, strict=True)
+        if not np.all((row >= 0) & (row <= 1))
+    ]:
+        raise InputError(
+            f"In {table.name}, these items lack a value or have a probability outside 0 to 1: {listed(outside)}."
+        )
+    return bank
+
+
+def _bank(
+    items: list[str],
+    attributes: tuple[str, ...],
+    profiles: Ints,
+    success: Floats,
+    measures: Ints | None,
+    proportions: Floats | None = None,
+) -> ItemBank:
+    classes = tuple("".join(map(str, row)) for row in profiles.tolist())
+    return ItemBank(tuple(items), attributes, classes, profiles, success, measures, proportions)
+
+
+def _attributes(spec: Spec, count: int) -> tuple[str, ...]:
+    names = (
+        tuple(f"A{k + 1}" for k in range(count))
+        if spec.q is None
+        else read_qmatrix(spec.q).attributes
+    )
+    if len(names) < count:
+        raise InputError(
+            f"The parameters have {count} attributes, but the Q-matrix has {len(names)}."
+        )
+    return names
+
+
+def _q_rows(name: str, items: list[str], spec: Spec) -> Ints | None:
+    if spec.q is None:
+        return None
+    q = read_qmatrix(spec.q)
+    found = [matching(item, q.items) for item in items]
+    if all(found):
+        return q.entries[[rows[0] for rows in found]]
+    if any(found) or len(items) != len(q.items):
+        raise InputError(
+            f"The Q-matrix lacks these items of {name}: {listed(i for i, f in zip(items, found, strict=True) if not f)}."
+        )
+    return q.entries
+
+
+def _by_profile(
+    name: str, items: list[str], patterns: list[str], values: Floats, spec: Spec
+) -> ItemBank:
+    attributes = _attributes(spec, max(map(len, patterns)))
+    # A spreadsheet drops the leading zeros of 001.
+    patterns = [pattern.zfill(len(attributes)) for pattern in patterns]
+    if len(set(patterns)) < len(patterns):
+        raise InputError(f"{name} has two columns for one profile.")
+    shares = np.array([item.lower() in ("proportion", "proportions") for item in items])
+    proportions = values[shares][0] if shares.any() else None
+    if proportions is not None and not (
+        np.all(proportions >= 0) and abs(proportions.sum() - 1) < 0.02
+    ):
+        raise InputError(f"In {name}, the proportions must be 0 or more and sum to 1.")
+    items = [item for item, share in zip(items, shares, strict=True) if not share]
+    profiles = np.array([list(pattern) for pattern in patterns]).astype(np.int8)
+    return _bank(
+        items,
+        attributes,
+        profiles,
+        values[~shares],
+        _q_rows(name, items, spec),
+        None if proportions is None else proportions / proportions.sum(),
+    )
+
+
+def _hierarchy(spec: Spec, attributes: tuple[str, ...]) -> Hierarchy:
+    return read_hierarchy(spec.hierarchy, attributes)
+
+
+def _by_gate(name: str, items: list[str], values: Floats, spec: Spec) -> ItemBank:
+    measures = _q_rows(name, items, spec)
+    rules = spec.updated(rule=spec.rule or "dina").rules(items)
+    if measures is None or not all(rule.gate for rule in rules):
+        raise InputError(
+            f"{name} has guess and slip, which need --q, and --model dina (the default) or dino."
+        )
+    hierarchy = _hierarchy(spec, _attributes(spec, 0))
+    profiles = hierarchy.profiles()
+    designs = [
+        ItemDesign(rule, tuple(np.flatnonzero(row).tolist()), hierarchy)
+        for rule, row in zip(rules, measures, strict=True)
+    ]
+    opened = np.array([design.cell_of_group[design.group_of(profiles)] for design in designs])
+    return _bank(
+        items,
+        hierarchy.attributes,
+        profiles,
+        np.where(opened, 1 - values[:, 1:], values[:, :1]),
+        measures,
+    )
+
+
+def _by_terms(
+    name: str, items: list[str], headings: list[str], values: Floats, spec: Spec
+) -> ItemBank:
+    """Logit terms, headed `intercept`, `a`, `a:b`, or as Templin and Hoffman's 0, 11, 212."""
+    coded = [re.fullmatch(r"(?i:l(?:ambda)?_?)?([0-9])([1-9]*)", heading) for heading in headings]
+    if all(match and int(match[1]) == len(match[2]) for match in coded):
+        terms = [[int(digit) - 1 for digit in match[2]] for match in coded if match]
+        attributes = _attributes(spec, max(k for term in terms for k in [*term, 0]) + 1)
+    else:
+        parts = [
+            [] if h.lower() == "intercept" else [clean(p) for p in re.split("[:*]", h)]
+            for h in headings
+        ]
+        attributes = _attributes(spec, 0) or tuple(
+            dict.fromkeys(part for each in parts for part in each)
+        )
+        if [] not in parts or not all(
+            matching(part, attributes) for each in parts for part in each
+        ):
+            raise InputError(
+                f"{name} is neither Mplus output, a saved fit nor a table of parameters. Such a table is "
+                "headed by profiles (000, 001, ...), by logit terms (intercept, a, b, a:b), or by guess and slip."
+            )
+        terms = [[matching(part, attributes)[0] for part in each] for each in parts]
+    if spec.rule not in (None, "lcdm", "crum"):
+        raise InputError(
+            f"The terms in {name} are read as logits. Give other rules as probabilities by profile."
+        )
+    sets = np.array([np.isin(np.arange(len(attributes)), term) for term in terms], dtype=np.int8)
+    profiles = _hierarchy(spec, attributes).profiles()
+    # A blank is a term that the item does not have, but every item has an intercept.
+    logits = np.where(sets.any(axis=1), np.nan_to_num(values), values) @ contains(profiles, sets).T
+    measures = (np.nan_to_num(values) != 0) @ sets.astype(bool)
+    return _bank(items, attributes, profiles, expit(logits), measures.astype(np.int8))

@@ -1,0 +1,96 @@
+"""A model as plain data, from which it can be built again."""
+
+from typing import Any
+
+import numpy as np
+
+from mplusgen.errors import InputError
+from mplusgen.model.equations import Equations, Parameter
+from mplusgen.model.expression import Call, Expr, Name, Number, Root, Sum
+from mplusgen.model.from_equations import from_equations
+from mplusgen.model.from_specification import from_specification
+from mplusgen.model.hierarchy import Hierarchy
+from mplusgen.model.model import Model
+from mplusgen.model.qmatrix import QMatrix
+from mplusgen.model.rules import rule_named
+from mplusgen.model.specification import Specification, structure_order
+
+
+def to_record(model: Model) -> dict[str, Any]:
+    source = model.source
+    record: dict[str, Any] = {
+        "kind": "specification" if isinstance(source, Specification) else "equations",
+        "items": model.items,
+        "attributes": model.attributes,
+        "q": model.q and model.q.entries.tolist(),
+    }
+    if isinstance(source, Specification):
+        return record | {
+            "hierarchy": source.hierarchy.edges,
+            "rules": [rule.name for rule in source.rules],
+            "structure": source.structure_name,
+            "monotone": source.monotone,
+        }
+    return record | {
+        "profiles": model.profiles.tolist(),
+        "free": [each.label for each in source.free],
+        "definitions": {label: _plain(each) for label, each in source.definitions.items()},
+        "item_logits": [[_plain(each) for each in row] for row in source.item_logits],
+        "class_logits": [_plain(each) for each in source.class_logits],
+        "inequalities": [_plain(each) for each in source.inequalities],
+        "reported": source.reported,
+    }
+
+
+def from_record(record: dict[str, Any]) -> Model:
+    items, attributes = (tuple(map(str, record[key])) for key in ("items", "attributes"))
+    q = None if record["q"] is None else QMatrix(items, attributes, np.array(record["q"]))
+    if record["kind"] == "specification" and q is not None:
+        hierarchy = Hierarchy(attributes, tuple((a, b) for a, b in record["hierarchy"]))
+        rules = tuple(rule_named(str(rule)) for rule in record["rules"])
+        structure = structure_order(str(record["structure"]))
+        return from_specification(
+            Specification(q, hierarchy, rules, structure, bool(record["monotone"]))
+        )
+    equations = Equations(
+        free=tuple(Parameter(label) for label in record["free"]),
+        definitions={
+            label: _expression(each) for label, each in dict(record["definitions"]).items()
+        },
+        item_logits=tuple(tuple(map(_expression, row)) for row in record["item_logits"]),
+        class_logits=tuple(map(_expression, record["class_logits"])),
+        inequalities=tuple(map(_expression, record["inequalities"])),
+        reported=tuple(record["reported"]),
+    )
+    profiles = np.array(record["profiles"], dtype=np.int8).reshape(
+        len(equations.class_logits), len(attributes)
+    )
+    if {len(row) for row in equations.item_logits} != {len(profiles)}:
+        raise InputError("its items and classes do not agree in number")
+    return from_equations(items, equations, attributes, profiles, q)
+
+
+def _plain(expression: Expr) -> Any:
+    match expression:
+        case Number(value):
+            return value
+        case Name(label):
+            return label
+        case Sum(terms):
+            return ["sum", *([sign, _plain(term)] for sign, term in terms)]
+        case Call(function, arguments):
+            return [function, *map(_plain, arguments)]
+    return ["root", _plain(expression.expression), expression.label, expression.start]
+
+
+def _expression(data: Any) -> Expr:
+    match data:
+        case str():
+            return Name(data)
+        case ["sum", *terms]:
+            return Sum(tuple((int(sign), _expression(term)) for sign, term in terms))
+        case ["root", inner, str(label), start]:
+            return Root(_expression(inner), label, float(start))
+        case [str(function), *arguments]:
+            return Call(function, tuple(map(_expression, arguments)))
+    return Number(float(data))

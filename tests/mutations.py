@@ -1,0 +1,438 @@
+"""Seeded single edits to Mplus syntax, with a judge of whether each changes the model.
+
+The judge compares what the two texts compute, and shares no logic with the verifier.
+"""
+
+import random
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import mplusgen as mg
+from mplusgen.audit.verify import verify_source
+from mplusgen.inputs.spec import Spec
+from mplusgen.model.blocks import EquationBlock
+from mplusgen.mplus.syntax.source import Source
+from mplusgen.mplus.syntax.to_model import read_syntax
+
+THRESHOLD = r"^\s*\[\w+\$1\]\s*\((\w+)\);"
+EQUATION = r"^[tT]\w+=.*;"
+INEQUALITY = r"^\w+[<>].*;"
+NAME = r"\b[a-zA-Z]+\d*[_x]\w+"
+
+
+@dataclass
+class Edit:
+    """`lines` are where a finding may point. `certain` edits are mistakes whatever the model."""
+
+    kind: str
+    text: str
+    lines: set
+    certain: bool = False
+
+
+class Mutator:
+    def __init__(self, text, seed):
+        self.lines = text.split("\n")
+        self.code = [line.partition("!")[0].rstrip() for line in self.lines]
+        self.random = random.Random(seed)
+
+    def pick(self, pattern):
+        found = [k for k, line in enumerate(self.code) if re.search(pattern, line)]
+        return self.random.choice(found) if found else None
+
+    def statement(self, k):
+        """The lines of the statement that line k belongs to."""
+        first = last = k
+        while self.code[first - 1] and not self.code[first - 1].endswith((";", ":", "%")):
+            first -= 1
+        while last + 1 < len(self.code) and not self.code[last].endswith((";", "%")):
+            last += 1
+        return set(range(first + 1, last + 2))
+
+    def section(self, k):
+        """The lines from the NEW statement above line k to the next one."""
+        news = [n for n, line in enumerate(self.code) if line.lstrip().startswith("NEW")]
+        return max([n for n in news if n <= k] or news[:1]), min(
+            [n for n in news if n > k] + [len(self.code)]
+        )
+
+    def names_near(self, k):
+        first, _ = self.section(k)
+        return re.findall(NAME, " ".join(self.code[n - 1] for n in sorted(self.statement(first))))
+
+    def put(self, kind, k, line, certain=False):
+        text = "\n".join([*self.lines[:k], line, *self.lines[k + 1 :]])
+        if line.strip():
+            return Edit(kind, text, self.statement(k) | {k + 1 + line.count("\n")}, certain)
+        # A line that is gone has no number, so the statement before or after it will do.
+        near = [n for n, each in enumerate(self.code) if each and n != k]
+        around = max(n for n in near if n < k), min(n for n in near if n > k)
+        return Edit(
+            kind, text, {k + 1} | self.statement(around[0]) | self.statement(around[1]), certain
+        )
+
+    def swap(self, kind, k, pattern, new, certain=False):
+        found = list(re.finditer(pattern, self.code[k]))
+        if not found:
+            return None
+        m = self.random.choice(found)
+        return self.put(
+            kind,
+            k,
+            self.code[k][: m.start()]
+            + (new(m[0]) if callable(new) else new)
+            + self.code[k][m.end() :],
+            certain,
+        )
+
+    def wrong_label(self):
+        k = self.pick(THRESHOLD)
+        label = re.search(THRESHOLD, self.code[k])[1]
+        stem = label.partition("_")[0] + "_"
+        others = sorted(set(re.findall(rf"\(({stem}\d+)\)", "\n".join(self.code))) - {label})
+        return self.swap("wrong label", k, label, self.random.choice(others))
+
+    def other_items_label(self):
+        k, other = self.pick(THRESHOLD), self.pick(THRESHOLD)
+        return self.swap("wrong label", k, r"(?<=\()\w+", re.search(THRESHOLD, self.code[other])[1])
+
+    def unknown_label(self):
+        return self.swap("wrong label", self.pick(THRESHOLD), r"\d+(?=\))", "99")
+
+    def missing_label(self):
+        k = self.pick(THRESHOLD)
+        return self.put(
+            "missing label", k, self.random.choice(["", re.sub(r"\s*\(\w+\)", "", self.code[k])])
+        )
+
+    def wrong_item(self):
+        k, other = self.pick(THRESHOLD), self.pick(THRESHOLD)
+        return self.swap(
+            "wrong item name", k, r"\w+(?=\$)", re.search(r"\w+(?=\$)", self.code[other])[0]
+        )
+
+    def missing_term(self):
+        return self.swap("missing term", self.pick(r"^[tT]\w+=.*\+"), r"\+[a-zA-Z]\w+", "")
+
+    def extra_term(self):
+        k = self.pick(EQUATION)
+        return self.swap(
+            "extra term", k, r"\)(?=\)?;)", f"+{self.random.choice(self.names_near(k))})"
+        )
+
+    def wrong_term(self):
+        k = self.pick(EQUATION)
+        return self.swap(
+            "wrong term", k, rf"(?<=[(+]){NAME}", self.random.choice(self.names_near(k))
+        )
+
+    def wrong_sign(self):
+        pattern = r"\+(?=[a-zA-Z])|(?<==)-"
+        return self.swap(
+            "wrong sign", self.pick(EQUATION), pattern, lambda sign: "-" * (sign == "+")
+        )
+
+    def missing_equation(self):
+        return self.put("missing equation", self.pick(EQUATION), "")
+
+    def wrong_left_side(self):
+        return self.swap(
+            "wrong left side", self.pick(EQUATION), r"\d+(?==)", self.random.choice("1239")
+        )
+
+    def missing_constraint(self):
+        if (k := self.pick(r"^[lLd]\w+>.*;")) is None:
+            return None
+        edit = self.put("missing constraint", k, "")
+        first, last = self.section(k)
+        # Constraints have no order, so anywhere among the item's is the place.
+        edit.lines |= {n + 1 for n in range(first, last) if re.search("[<>]", self.code[n])}
+        return edit
+
+    def reversed_constraint(self):
+        k = self.pick(r"^[lLd]\w+>.*;")
+        return k and self.swap("reversed constraint", k, ">", "<")
+
+    def wrong_constraint(self):
+        k = self.pick(r"^[lLd]\w+>.*;")
+        return k and self.swap("wrong constraint", k, NAME, self.random.choice(self.names_near(k)))
+
+    def needless_constraint(self):
+        k = self.pick(EQUATION)
+        a, b = (self.random.choice(self.names_near(k)) for _ in range(2))
+        return self.put("needless constraint", k, f"{self.code[k]}\n{a}>{'0' if a == b else b};")
+
+    def undefined_name(self):
+        return self.swap(
+            "undefined name",
+            self.pick(rf"{EQUATION}|^[lLd]\w+>"),
+            r"\b[lLd]\d+_\w+",
+            lambda name: name[:6] + "zz",
+        )
+
+    def undeclared_name(self):
+        return self.swap("undefined name", self.pick(r"^NEW.*\w \w"), rf" {NAME}(\*[-\d.]+)?", "")
+
+    def mistyped_declaration(self):
+        return self.swap("undefined name", self.pick("^NEW"), NAME, lambda name: name[:6] + "zz")
+
+    def unused_name(self):
+        return self.swap("unused name", self.pick(r"^NEW.{0,70}$"), r"\(\s*", "(spare ")
+
+    def duplicate_name(self):
+        k = self.pick(r"^NEW.{0,70}$")
+        return self.swap(
+            "duplicate name", k, r"\(\s*", f"({self.random.choice(self.names_near(k))} "
+        )
+
+    def collision(self):
+        k = self.pick(r"^NEW.{0,45}\w \w.{0,20}$")
+        text = "\n".join(self.code)
+        for number, name in enumerate(self.names_near(k)[:2] if k else []):
+            text = re.sub(rf"\b{name}\b", f"lambda_x{number}", text)
+        return (
+            k
+            and max(map(len, text.split("\n"))) <= 90
+            and Edit("names that collide", text, self.statement(k), True)
+        )
+
+    def long_line(self):
+        k = self.pick(f"{EQUATION}|{THRESHOLD}")
+        return self.put(
+            "code past column 90", k, self.code[k].strip().rjust(self.random.randint(92, 97)), True
+        )
+
+    def missing_semicolon(self):
+        k = self.pick(";$")
+        command = next(line for line in self.code[k::-1] if re.match(r"[A-Z ]+:", line))
+        return not command.startswith("OUTPUT") and self.put(
+            "missing semicolon", k, self.code[k][:-1], True
+        )
+
+    def class_count(self):
+        return self.swap(
+            "class count",
+            self.pick("CLASSES"),
+            r"\d+",
+            lambda n: str(int(n) + self.random.choice([-1, 1, 8])),
+        )
+
+    def wrong_heading(self):
+        return self.swap(
+            "class count",
+            self.pick("^%c#"),
+            r"\d+",
+            lambda n: str(int(n) + self.random.choice([1, 2, 50])),
+        )
+
+    def duplicate_profile(self):
+        a, b = self.pick("^%c#"), self.pick("^%c#")
+        size = next(n for n in range(1, 999) if not self.code[a + n].startswith("["))
+        lines = [*self.lines[: a + 1], *self.lines[b + 1 : b + size], *self.lines[a + size :]]
+        return Edit(
+            "two classes with one profile", "\n".join(lines), set(range(a + 1, a + size + 1))
+        )
+
+    def wrong_class_mean(self):
+        k = self.pick(r"^m\d+=")
+        return k and self.swap(
+            "wrong class mean", k, r"\+g_\w+", lambda term: self.random.choice(["", "-" + term[1:]])
+        )
+
+    def wrong_interaction(self):
+        k = self.pick(r"^(l\w+=-LOG|r\d+_\d+=.*\+l)")
+        return k and self.swap("wrong Reduced RUM interaction", k, r"\+l\w+|\*r\w+|-1(?=\))", "")
+
+    def wrong_bound(self):
+        k = self.pick(r"^l\w+<")
+        return k and self.swap(
+            "wrong Reduced RUM bound", k, r"<|\+l\w+|(?<=<)-", lambda old: ">" * (old == "<")
+        )
+
+    def bad_start(self):
+        k = self.pick(r"^NEW\(l") if self.pick(r"^l\w+>0") else None
+        return k and self.swap("start value", k, r"(?<=_1\d\*)[\d.]+", "-0.5", True)
+
+    def unidentified(self):
+        k = self.pick(r"^NEW\s*\([lL].{0,60}$")
+        if k is None:
+            return None
+        name, (first, last) = self.names_near(k)[0], self.section(k)
+        lines = [
+            re.sub(rf"\b{name}\b", f"{name}+twin", line) if first < n < last else line
+            for n, line in enumerate(self.code)
+        ]
+        lines[k] = re.sub(r"\(\s*", "(twin ", lines[k], count=1)
+        return max(map(len, lines)) <= 90 and Edit(
+            "unidentified parameter", "\n".join(lines), set(range(first + 1, last + 1))
+        )
+
+    MISTAKES = (
+        wrong_label, wrong_label, other_items_label, unknown_label, missing_label, wrong_item, missing_term, extra_term, wrong_term, wrong_sign,
+        missing_equation, wrong_left_side, missing_constraint, reversed_constraint, wrong_constraint, needless_constraint, undefined_name,
+        undeclared_name, mistyped_declaration, unused_name, duplicate_name, collision, long_line, missing_semicolon, class_count,
+        wrong_heading, duplicate_profile, wrong_class_mean, wrong_class_mean, wrong_interaction, wrong_interaction, wrong_bound, bad_start, unidentified,
+    )  # fmt: skip
+
+    def mistakes(self, count):
+        while count:
+            edit = self.random.choice(self.MISTAKES)(self)
+            if (edit and without_comments(edit.text).split() != "\n".join(self.code).split()) or (
+                edit and edit.certain
+            ):
+                count -= 1
+                yield edit
+
+    def harmless(self):
+        text = "\n".join(self.code)
+        yield (
+            "case",
+            re.sub(
+                r"[a-zA-Z]\w*", lambda m: self.random.choice([str.upper, str.lower])(m[0]), text
+            ),
+        )
+        spaced = [
+            re.sub(r"([=>+])", r" \1 ", line) if len(line) < 60 else line for line in self.code
+        ]
+        yield "spacing", "\n".join("\t" + line if len(line) < 80 else line for line in spaced)
+        yield (
+            "abbreviation",
+            text.replace("CATEGORICAL", "CATEG")
+            .replace("ANALYSIS:", "ANAL:")
+            .replace("CLASSES =", "CLASSES ARE"),
+        )
+        names = sorted({name.lower() for name in re.findall(r"\b[tTlLgdr]\d*_\w+", text)})
+        codes = self.random.sample(range(100, 1000), len(names))
+        new = {name: f"v{code}" for name, code in zip(names, codes, strict=True)}
+        yield "renaming", re.sub(r"\b[tTlLgdr]\d*_\w+", lambda m: new[m[0].lower()], text)
+        lines = list(self.code)
+        for pattern in (THRESHOLD, INEQUALITY, EQUATION):
+            for run in re.finditer(
+                "1+", "".join("01"[bool(re.search(pattern, line))] for line in lines)
+            ):
+                lines[run.start() : run.end()] = self.random.sample(
+                    lines[run.start() : run.end()], len(run[0])
+                )
+        yield "order of statements", "\n".join(lines)
+        yield (
+            "order of terms",
+            re.sub(
+                r"=-\(([\w+]+)\);", lambda m: "=-" + "-".join(m[1].split("+")[::-1]) + ";", text
+            ),
+        )
+        yield "sides", re.sub(r"(?m)^(\w+)>-(\w+);", r"\2>-\1;", text)
+        count = len(re.findall("(?m)^%c#", text))
+        order = [*self.random.sample(range(1, count), count - 1), count]
+        yield (
+            "order of classes",
+            re.sub(r"(?i)(?<=c#)\d+", lambda m: str(order[int(m[0]) - 1]), text),
+        )
+
+
+def without_comments(text):
+    return re.sub("!.*", "", text)
+
+
+def model_of(text):
+    return read_syntax(Source.of(Path("absent/model.inp"), text)).model
+
+
+def changes_model(model, text):
+    try:
+        other = model_of(text)
+    except mg.MplusgenError:
+        return True
+    if other.n_parameters != model.n_parameters or not np.array_equal(other.cells, model.cells):
+        return True
+    theirs = {block.cells.tobytes(): block for block in other.blocks}
+    generator = np.random.default_rng(0)
+    for block in model.blocks:
+        twin = theirs.get(block.cells.tobytes())
+        if twin is None or len(twin.parameters) != len(block.parameters):
+            return True
+        if _differs(block, twin, block.cells[0] >= model.n_cells, generator):
+            return True
+    return False
+
+
+def _differs(block, twin, of_classes, generator):
+    curved = isinstance(block, EquationBlock)
+    if curved and isinstance(twin, EquationBlock):
+        used = {
+            name: each
+            for name, each in block.definitions.items()
+            if twin.definitions.get(name) != each
+        }
+        if not used and (block.expressions, block.inequalities) == (
+            twin.expressions,
+            twin.inequalities,
+        ):
+            return False
+    elif (
+        block.linear
+        and twin.linear
+        and all(
+            np.array_equal(getattr(block.linear, k), getattr(twin.linear, k))
+            for k in ("design", "rows", "constants")
+        )
+    ):
+        return False
+    size = len(block.parameters)
+    for _ in range(60 if curved else 400):
+        values = (
+            block.inside * generator.normal(0.8, 0.7, size)
+            if curved
+            else generator.normal(0.5, 1, size)
+        )
+        logits = block.logits(values)
+        if not np.isfinite(logits).all():
+            continue
+        image = values if curved else twin.solve(logits, values)
+        if not np.allclose(twin.logits(image), logits, atol=1e-8):
+            return True
+        if np.any(block.slack(values) < 0) != np.any(twin.slack(image) < 0):
+            return True
+    return False
+
+
+def verified(text, spec=None):
+    return verify_source(Source.of(Path("absent/model.inp"), text), spec or Spec())
+
+
+def try_mistakes(name, text, count, seed, spec=None):
+    """One row for each edit that is a mistake: whether it was found, where, and whether it was mended."""
+    model = model_of(text)
+    usual = {(each.code, each.item) for each in verified(text, spec).findings}
+    rows = []
+    for edit in Mutator(text, seed).mistakes(count):
+        row = {
+            "input": name,
+            "kind": edit.kind,
+            "mistake": edit.certain or changes_model(model, edit.text),
+            "edit": edit,
+        }
+        result = verified(edit.text, spec)
+        errors = [each for each in result.findings if each.severity == "error"]
+        found = errors or [
+            f for f in result.findings if f.severity == "warning" and (f.code, f.item) not in usual
+        ]
+        mended = (
+            bool(errors) and not result.unmended and not changes_model(model, result.fixed.text)
+        )
+        right_line = bool(found) and found[0].line in edit.lines
+        rows.append(
+            row
+            | {
+                "found": bool(found),
+                "error": bool(errors),
+                "right_line": right_line,
+                "single": len(found) == 1,
+                "mended": mended,
+                "findings": found,
+            }
+        )
+    return pd.DataFrame(rows)
