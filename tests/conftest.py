@@ -1,8 +1,12 @@
+import json
 import os
+from functools import cache
 
 import pytest
 from hypothesis import settings
-from support import SHARED
+from support import ECPE_DATA, ECPE_HIERARCHY, ECPE_Q, SHARED
+
+import mplusgen as mg
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -17,3 +21,48 @@ def shared():
             pytest.fail(reason)
         pytest.skip(reason)
     return SHARED
+
+
+@pytest.fixture
+def copied(shared, tmp_path):
+    """Copies a folder of real Mplus files to where a test may write beside them."""
+
+    def copy(name):
+        target = tmp_path / name
+        target.mkdir(parents=True)
+        for path in (shared / "mplus" / name).glob("*.*"):
+            (target / path.name).write_bytes(path.read_bytes())
+        return target
+
+    return copy
+
+
+@pytest.fixture(scope="session")
+def ecpe():
+    """Fits of the ECPE data, each made once."""
+
+    @cache
+    def fitted(**options):
+        return mg.fit(mg.specify(ECPE_Q, **options), ECPE_DATA)
+
+    return fitted
+
+
+@pytest.fixture(scope="session")
+def peer(shared):
+    """A reference case: the R package's results, and our own unconstrained fit of the same model."""
+
+    @cache
+    def case(name):
+        content = json.loads((shared / "reference" / f"{name}.json").read_text())
+        folder = shared / content["data"]
+        rule = next(
+            (r for r in ("dina", "dino", "rrum", "acdm", "llm") if name.endswith(f"_{r}")), "lcdm"
+        )
+        hierarchy = ECPE_HIERARCHY if name.endswith("hierarchy") else None
+        model = mg.specify(
+            folder / "qmatrix.csv", rule=rule, hierarchy=hierarchy, monotone=name.endswith("mono")
+        )
+        return content["fits"], mg.fit(model, folder / "responses.csv")
+
+    return case

@@ -11,7 +11,6 @@ from mplusgen.analysis.item_fit import class_counts
 from mplusgen.errors import InputError
 from mplusgen.estimation.fit import Fit
 from mplusgen.estimation.likelihood import distinct_rows
-from mplusgen.model.qmatrix import QMatrix
 from mplusgen.results import Result, Section
 
 _MOST_ATTRIBUTES = 10
@@ -37,9 +36,9 @@ class QValidation(Result):
         return [Section("Q-matrix validation", self.suggestions, lines)]
 
 
-def validate_q(fit: Fit, threshold: float, q: QMatrix | None = None) -> QValidation:
+def validate_q(fit: Fit, threshold: float) -> QValidation:
     model = fit.model
-    if (q := q or model.q) is None:
+    if (q := model.q) is None:
         raise InputError("There is no Q-matrix to validate: this model has plain latent classes.")
     size = len(q.attributes)
     if size > _MOST_ATTRIBUTES or not 0 < threshold < 1:

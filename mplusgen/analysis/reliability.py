@@ -17,7 +17,10 @@ from mplusgen.results import Result, Section
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Reliability(Result):
-    """`accuracy` and `consistency` are of whole profiles. `basis` says whose answers they rest on."""
+    """`accuracy` and `consistency` are of the most likely profile, and in `attributes` of its digits.
+
+    `basis` says whose answers they rest on.
+    """
 
     accuracy: float
     consistency: float
@@ -77,9 +80,9 @@ def reliability(fit: Fit, seed: int = 0) -> Reliability:
         for k in np.unique(best).tolist():
             assigned[k] = assigned.get(k, 0.0) + weighted[:, best == k].sum(axis=1)
         members += weighted.sum(axis=1)
-        called += weighted @ (mastery > 0.5).T
+        called += weighted @ profiles[best]
         squares += float(np.sum(weighted * posterior))
-        accurate += np.maximum(mastery, 1 - mastery) @ mass[rows]
+        accurate += np.where(profiles[best].T, mastery, 1 - mastery) @ mass[rows]
         agreeing += (mastery**2 + (1 - mastery) ** 2) @ mass[rows]
     members = np.maximum(members, 1e-300)
     hits = np.array([assigned[k][k] if k in assigned else 0.0 for k in range(model.n_classes)])

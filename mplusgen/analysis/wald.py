@@ -81,12 +81,10 @@ def _refit(fit: Fit, specification: Specification) -> Fit:
     return refit
 
 
-def item_tests(
-    fit: Fit, q: QMatrix | None, kind: Kind | None, alpha: float, progress: Progress | None = None
-) -> Wald:
-    """With no `kind` of covariance, likelihood ratio tests. `q` overrules the model's own Q-matrix."""
+def item_tests(fit: Fit, kind: Kind | None, alpha: float, progress: Progress | None = None) -> Wald:
+    """With no `kind` of covariance, likelihood ratio tests."""
     model, source = fit.model, fit.model.source
-    if (q := q or model.q) is None:
+    if (q := model.q) is None:
         raise InputError("Item rules need attributes, and this model has plain latent classes.")
     if not 0 < alpha < 1:
         raise InputError("The significance level must lie between 0 and 1.")

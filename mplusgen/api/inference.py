@@ -18,7 +18,7 @@ from mplusgen.analysis import item_fit as item_fits
 from mplusgen.analysis import m2 as m2s
 from mplusgen.analysis import standard_errors as errors
 from mplusgen.analysis import wald as walds
-from mplusgen.api.loading import ResultSource, as_fit, mended_q, with_own_data
+from mplusgen.api.loading import ResultSource, as_fit, mistakes, with_own_data
 from mplusgen.api.selection import write_selection
 from mplusgen.arrays import Floats
 from mplusgen.errors import InputError, listed
@@ -82,8 +82,7 @@ def validate_q(
     **columns: Any,
 ) -> q_validation.QValidation:
     """For each item, the simplest q-vector that accounts for `threshold` of its variance."""
-    fit = with_own_data(result, data, q, columns)
-    return q_validation.validate_q(fit, threshold, mended_q(fit, q)[0])
+    return q_validation.validate_q(with_own_data(result, data, q, columns), threshold)
 
 
 def wald(
@@ -108,12 +107,11 @@ def wald(
         raise InputError(f"{test!r} is not a test. Choose wald or lr.")
     kind = kind_named(covariance) if test == "wald" else None
     fit = with_own_data(result, data, q, columns)
-    intended, warnings = mended_q(fit, q)
-    tests = walds.item_tests(fit, intended, kind, alpha, progress)
+    tests = walds.item_tests(fit, kind, alpha, progress)
     written = (
         () if select is None else write_selection(fit, tests, Path(select), data, columns, force)
     )
-    return replace(tests, findings=warnings + tests.findings + written)
+    return replace(tests, findings=mistakes(fit) + tests.findings + written)
 
 
 def wald_test(

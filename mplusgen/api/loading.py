@@ -4,26 +4,19 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from mplusgen.api.syntax import read, usable
 from mplusgen.errors import InputError, ModelError
 from mplusgen.estimation.agreement import mismatch
 from mplusgen.estimation.fit import Fit
 from mplusgen.findings import Finding
 from mplusgen.inputs.files import PathLike, read_text, refuse_overwriting
-from mplusgen.inputs.qmatrix_table import read_qmatrix
 from mplusgen.inputs.response_table import Columns, read_responses
 from mplusgen.inputs.responses import Responses
-from mplusgen.inputs.spec import Spec
 from mplusgen.inputs.table import TableSource
-from mplusgen.model.profile_search import matched
-from mplusgen.model.qmatrix import QMatrix
 from mplusgen.model.specification import Specification
 from mplusgen.mplus.output.tables import Output
 from mplusgen.mplus.output.to_fit import ListedFit
 from mplusgen.mplus.responses import find_responses
-from mplusgen.mplus.syntax.profiles import aligned
 
 ResultSource = Fit | Output | PathLike
 
@@ -117,32 +110,6 @@ def with_own_data(
     return replace(fit, responses=responses)
 
 
-def mended_q(fit: Fit, q: TableSource | None) -> tuple[QMatrix | None, tuple[Finding, ...]]:
-    """The Q-matrix that an output's syntax meant (`q`, if given), and a warning of each mistake.
-
-    As written, one wrong label makes an item seem to measure attributes that it does not.
-    """
-    model = fit.model
-    if not isinstance(fit, ListedFit) or model.q is None:
-        return None, ()
-    from mplusgen.audit.verify import verify_source
-
-    stated = None if q is None else aligned(read_qmatrix(q), model.items)
-    verification = verify_source(fit.syntax.program.source, Spec(), with_data=False)
-    warnings = tuple(
-        replace(
-            each,
-            severity="warning",
-            message=f"The syntax has a mistake, which these estimates share. {each.message}",
-        )
-        for each in verification.findings
-        if each.severity == "error" and each.code != "bad-start"
-    )
-    found = verification.inferred
-    if stated is not None and stated.attributes == model.attributes:
-        return replace(model.q, entries=stated.entries), warnings
-    if found is None or len(found.q.attributes) != len(model.attributes):
-        return None, warnings
-    profiles = np.array([list(profile) for profile in found.profiles], dtype=int)
-    order = matched((2.0 * profiles.T - 1) @ (2 * model.profiles - 1))
-    return replace(model.q, entries=found.q.entries[:, order]), warnings
+def mistakes(fit: Fit) -> tuple[Finding, ...]:
+    """The warnings that a fit's syntax was mistyped, which go with each result that people act on."""
+    return tuple(each for each in fit.findings if each.code == "mistyped-model")

@@ -11,7 +11,7 @@ import pandas as pd
 
 from mplusgen.analysis import classification, scores
 from mplusgen.analysis import reliability as reliabilities
-from mplusgen.api.loading import ResultSource, as_fit, mended_q, responses_for, with_own_data
+from mplusgen.api.loading import ResultSource, as_fit, mistakes, responses_for, with_own_data
 from mplusgen.errors import InputError, listed
 from mplusgen.estimation.agreement import mismatch
 from mplusgen.estimation.fit import Fit
@@ -66,12 +66,7 @@ def score_distribution(
         bank = read_item_bank(result, Spec(q=q, rule=rule, hierarchy=hierarchy))
     else:
         fit = _with_any_data(result, data, q, columns)
-        meant = mended_q(fit, q)[0] if attribute else None
-        bank = (
-            scores.bank_of(fit)
-            if meant is None
-            else replace(scores.bank_of(fit), measures=meant.entries)
-        )
+        bank = scores.bank_of(fit)
     profiles = [
         part.strip()
         for entry in ([borderline] if isinstance(borderline, str) else borderline)
@@ -100,7 +95,7 @@ def classify(
     if output is not None:
         refuse_overwriting(output, [result, data, q])
     responses = responses_for(fit, data, Columns(**columns), new_people=True)
-    findings = list(mended_q(fit, q)[1])
+    findings = list(mistakes(fit))
     if data is None and fit.responses is None and (reason := mismatch(fit, responses)):
         findings.append(
             Finding(

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mplusgen.api.models import Warn, fit_model, to_spec
+from mplusgen.audit.meant import as_meant
+from mplusgen.audit.verify import Verification, verify_source
 from mplusgen.errors import InputError, ModelError
 from mplusgen.estimation.fit import Fit
 from mplusgen.estimation.maximise import Progress
@@ -24,7 +26,6 @@ from mplusgen.mplus.syntax.to_model import read_syntax
 
 if TYPE_CHECKING:
     from mplusgen.audit.check import Check
-    from mplusgen.audit.verify import Verification
 
 
 class FailedRun(ModelError):
@@ -50,7 +51,12 @@ def read(path: PathLike, *, q: TableSource | None = None) -> ListedFit | Output:
 
     A failed run, or another kind of model, gives an `Output` with its tables and findings instead.
     """
-    return read_output(path, None if q is None else read_qmatrix(q))
+    stated = None if q is None else read_qmatrix(q)
+    found = read_output(path, stated)
+    if not isinstance(found, ListedFit):
+        return found
+    model, warnings = as_meant(found.model, found.syntax.program.source, stated)
+    return replace(found, model=model, findings=warnings + found.findings)
 
 
 def usable(found: ListedFit | Output) -> ListedFit:
@@ -90,14 +96,16 @@ def run(
     """Fit Mplus syntax natively, exactly as it is written, and write `X.native.out` (or `output`)."""
     from mplusgen.mplus.writer.native_listing import listing_path, write_listing
 
-    syntax = read_syntax(_source(path), None if q is None else read_qmatrix(q))
+    stated = None if q is None else read_qmatrix(q)
+    syntax = read_syntax(_source(path), stated)
     target = listing_path(Path(path), None if output is None else Path(output))
     earlier = read_output(path) if is_output(read_text(path)) else None
     columns = Columns(id, missing, weight, frequency, cluster)
     responses = find_responses(syntax, earlier and earlier.listing, data, columns)
     setup = syntax.program.setup
-    result = fit_model(syntax.model, responses, starts, seed, progress, warn)
-    remarks = tuple(
+    model, warnings = as_meant(syntax.model, syntax.program.source, stated)
+    result = fit_model(model, responses, starts, seed, progress, warn)
+    remarks = warnings + tuple(
         fault.finding for fault in syntax.program.faults if fault.finding.code == "not-run"
     )
     errors = "sandwich" if responses.is_complex else setup.errors
@@ -154,14 +162,12 @@ def verify(
     fix: PathLike | None = None,
     force: bool = False,
     **intended: Any,
-) -> "Verification":
+) -> Verification:
     """Find the mistakes in Mplus syntax, or in the input that an output echoes.
 
     `spec`, or the keywords of `specify` (`q`, `rule`, `hierarchy`, ...), state the intended model.
     `fix` names a new file for the corrected syntax.
     """
-    from mplusgen.audit.verify import verify_source
-
     stated = to_spec(spec, **intended)
     result = verify_source(_source(path), stated)
     if fix is None:

@@ -29,7 +29,7 @@ def data_faults(context: Context) -> Iterator[Fault]:
     if (
         isinstance(given, str | Path)
         and Path(given).suffix.lower() != ".xlsx"
-        and not has_header(read_text(given))
+        and not has_header(read_text(given), setup)
     ):
         path = Path(given)
     if path is None:
@@ -39,7 +39,7 @@ def data_faults(context: Context) -> Iterator[Fault]:
         return
     try:
         text = read_text(path)
-        if has_header(text):
+        if has_header(text, setup):
             message = f"{path.name} begins with a header or other text, which Mplus cannot read."
             yield option.fault("bad-data", message, mend="Remove its first line.", tolerated=True)
             return

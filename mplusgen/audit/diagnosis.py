@@ -206,7 +206,8 @@ class Examiner:
         remains = [
             0.001 * np.sum(table != written),
             _IRREGULAR * (not shape.regular or bool(np.isnan(table).any())),
-            _UNUSUAL * (not shape.usual and not standing),
+            (_UNUSUAL if any(map(named_term, unit.parameters)) else 0.2)
+            * (not shape.usual and not standing),
             _MISNAMED * (bool(misnamed) and self.names_fit >= 0.75),
             0.1 * bool(misnamed),
             _UNINTENDED * (not intended),
@@ -236,6 +237,8 @@ class Examiner:
 
     def best(self, unit: Unit) -> Reading:
         best = self.as_written(unit)
+        if 2 * np.isnan(best.table).any(axis=1).sum() > len(best.used):
+            return best
         if best.cost < 1 and not unit.own - {n for form in unit.forms.values() for n in form or ()}:
             return best
         defined = [

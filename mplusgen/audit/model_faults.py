@@ -1,5 +1,6 @@
 """Examines every item and the class means, and says what concerns the model as a whole."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import compress
@@ -111,9 +112,12 @@ def _unit_faults(examiner: Examiner, reading: Reading) -> Iterator[Fault]:
         if unit.item is None or sampled_link(examiner, written) is None:
             yield unchecked(examiner, written)
         return
+    twins = [label for label, times in Counter(reading.labels).items() if times > 1]
+    if unit.item is None and twins and twins[0] not in examiner.context.resolved.defining:
+        yield _equal_means(examiner, reading)
+        return
     if not reading.shape.regular:
-        shared = unit.item is None and len(reading.used) < len(reading.labels) and not unit.own
-        yield _equal_means(examiner, reading) if shared else unchecked(examiner, reading)
+        yield unchecked(examiner, reading)
         return
     if not reading.intended:
         yield unit_intention_fault(examiner, reading)

@@ -17,6 +17,7 @@ from mplusgen.audit.model_faults import examine
 from mplusgen.audit.names import collision_faults, declaration_faults, left_side_faults
 from mplusgen.audit.parameters import parameter_faults
 from mplusgen.audit.summary import Inferred
+from mplusgen.errors import InputError
 from mplusgen.findings import Finding, has_error
 from mplusgen.inputs.qmatrix_table import read_qmatrix
 from mplusgen.inputs.spec import Spec
@@ -183,6 +184,10 @@ def _edited(context: Context, edits: list[Edit]) -> Context:
 
 def _statement_faults(context: Context) -> Iterator[Fault]:
     program = context.program
+    if not program.document.headings:
+        raise InputError(
+            f"{context.source.path.name} is not Mplus syntax: it has no command such as VARIABLE:."
+        )
     faults = [fault for fault in program.faults if fault.finding.code not in _TEXT]
     outside = [fault for fault in faults if fault.finding.code == "unsupported"]
     if outside or (altering(program) and not program.setup.n_classes):

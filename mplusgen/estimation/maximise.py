@@ -2,19 +2,20 @@
 
 import os
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import replace
 from itertools import chain, compress, islice
 
 import numpy as np
 
-from mplusgen.arrays import Floats
+from mplusgen.arrays import Bools, Floats
 from mplusgen.errors import InputError, listed
 from mplusgen.estimation.em import EM, TOLERANCE, Solution
 from mplusgen.estimation.fit import Fit, Search
 from mplusgen.estimation.likelihood import Likelihood, loglikelihood
 from mplusgen.estimation.mstep import has_mstep
 from mplusgen.estimation.sqp import SQP
+from mplusgen.estimation.starts import halfway
 from mplusgen.estimation.starts import starts as start_points
 from mplusgen.estimation.threads import one_blas_thread
 from mplusgen.findings import Finding
@@ -26,7 +27,7 @@ Progress = Callable[[int, int], None]
 
 SAME_MAXIMUM = 0.01
 _SCREENING = 1e-5
-_FIRST_ROUND, _MOST_STARTS, _REPLICATIONS = 12, 60, 3
+_ROUND, _FIRST_STARTS, _MOST_STARTS, _REPLICATIONS = 4, 12, 60, 3
 # Work is counted in E-step operations and not in seconds, so that results repeat on any machine.
 _BUDGET = 1e11
 _STEP_OVERHEAD = 4e6
@@ -59,12 +60,10 @@ def maximise(
             points = chain(
                 [] if initial is None else [initial], start_points(model, responses, seed)
             )
-            best, search = _search(fitter, model, likelihood, points, starts, progress)
+            best, search = _Searcher(fitter, model, likelihood, points, progress).search(starts)
             # A linear form that was recognised numerically holds only if the equations agree here.
             value = loglikelihood(model, np.nan_to_num(model.logits(best.values)), responses)
-            if abs(value - best.loglikelihood) < 1e-4 and not np.any(
-                model.slack(best.values) < -1e-6
-            ):
+            if value > best.loglikelihood - 1e-4 and not np.any(model.slack(best.values) < -1e-6):
                 break
     fit = Fit(model, best.values, "native", responses.n, value, best.converged, responses, search)
     return replace(
@@ -72,42 +71,85 @@ def maximise(
     )
 
 
-def _search(
-    fitter: type[EM | SQP],
-    model: Model,
-    likelihood: Likelihood,
-    points: Iterator[Floats],
-    starts: int | None,
-    progress: Progress | None,
-) -> tuple[Solution, Search]:
-    if starts == 1:
-        only = fitter(model, likelihood).climb(next(points), TOLERANCE)
-        return only, Search(1, 1, only.steps)
+class _Searcher:
+    """Climbs roughly from many starts, then to full precision from the best of them."""
 
-    def screen(point: Floats) -> Solution:
-        return fitter(model, likelihood).climb(point, _SCREENING)
+    def __init__(
+        self,
+        fitter: type[EM | SQP],
+        model: Model,
+        likelihood: Likelihood,
+        points: Iterator[Floats],
+        progress: Progress | None,
+    ) -> None:
+        self._fitter, self._model, self._likelihood = fitter, model, likelihood
+        self._points, self._progress = points, progress
+        self._cost = likelihood.cost + _STEP_OVERHEAD * (1 if fitter is EM else 25)
+        self._solutions: list[Solution] = []
+        self._steps = 0
 
-    cost = likelihood.cost + _STEP_OVERHEAD * (1 if fitter is EM else 25)
-    solutions: list[Solution] = []
-    planned = starts or _FIRST_ROUND
-    # Small E-steps hold the interpreter's lock for most of their time, so threads would not help.
-    with ThreadPoolExecutor(min(8, os.cpu_count() or 1) if likelihood.cost > 5e6 else 1) as pool:
-        while len(solutions) < planned:
-            for solution in pool.map(screen, islice(points, min(planned - len(solutions), 4))):
-                solutions.append(solution)
-                if progress:
-                    progress(len(solutions), planned)
-            values = np.array([solution.loglikelihood for solution in solutions])
-            reached = int(np.sum(values >= values.max() - SAME_MAXIMUM))
-            steps = sum(solution.steps for solution in solutions)
-            if starts is None and steps * cost > _BUDGET:
-                break
-            if starts is None and reached < _REPLICATIONS:
-                planned = min(_MOST_STARTS, max(planned, len(solutions) + 4))
-    # The earliest of equals, so that the user's own start keeps its order of classes.
-    leader = solutions[int(np.argmax(values >= values.max() - SAME_MAXIMUM / 20))]
-    best = fitter(model, likelihood).climb(model.logits(leader.values), TOLERANCE)
-    return best, Search(len(solutions), reached, steps + best.steps)
+    def search(self, starts: int | None) -> tuple[Solution, Search]:
+        if starts == 1:
+            only = self._climb(next(self._points), TOLERANCE)
+            return only, Search(1, 1, only.steps)
+        # Small E-steps hold the interpreter's lock most of the time, so threads would not help.
+        with ThreadPoolExecutor(
+            min(_ROUND, os.cpu_count() or 1) if self._likelihood.cost > 5e6 else 1
+        ) as pool:
+            planned = starts or _FIRST_STARTS
+            while len(self._solutions) < planned and (starts or self._affordable()):
+                self._round(
+                    pool, islice(self._points, min(planned - len(self._solutions), _ROUND)), planned
+                )
+                if starts is None and self._reached() < _REPLICATIONS:
+                    planned = min(_MOST_STARTS, max(planned, len(self._solutions) + _ROUND))
+            independent = len(self._solutions)
+            if starts is None and self._reached() < independent:
+                self._explore(pool)
+        best = self._climb(self._model.logits(self._leader().values), TOLERANCE)
+        return best, Search(
+            independent, max(self._reached(independent), 1), self._steps + best.steps
+        )
+
+    def _explore(self, pool: Executor) -> None:
+        """Where there are several maxima, a higher one often lies near the best so far."""
+        idle = 0
+        while idle < 2 and self._affordable(1.5):
+            leader = self._leader()
+            near = (
+                halfway(self._model, self._model.logits(leader.values), each)
+                for each in self._points
+            )
+            self._round(pool, islice(near, _ROUND), len(self._solutions) + _ROUND * (2 - idle))
+            idle = (
+                idle + 1
+                if self._leader().loglikelihood < leader.loglikelihood + SAME_MAXIMUM
+                else 0
+            )
+
+    def _climb(self, point: Floats, tolerance: float = _SCREENING) -> Solution:
+        return self._fitter(self._model, self._likelihood).climb(point, tolerance)
+
+    def _round(self, pool: Executor, points: Iterator[Floats], planned: int) -> None:
+        for solution in pool.map(self._climb, points):
+            self._solutions.append(solution)
+            self._steps += solution.steps
+            if self._progress:
+                self._progress(len(self._solutions), planned)
+
+    def _affordable(self, share: float = 1.0) -> bool:
+        return self._steps * self._cost < share * _BUDGET
+
+    def _within(self, margin: float) -> Bools:
+        values = np.array([solution.loglikelihood for solution in self._solutions])
+        return np.asarray(values >= values.max() - margin)
+
+    def _reached(self, among: int | None = None) -> int:
+        return int(self._within(SAME_MAXIMUM)[:among].sum())
+
+    def _leader(self) -> Solution:
+        """The earliest of equals, so that the user's own start keeps its order of classes."""
+        return self._solutions[int(self._within(SAME_MAXIMUM / 20).argmax())]
 
 
 def _findings(fit: Fit, search: Search, responses: Responses) -> Iterator[Finding]:

@@ -1,6 +1,7 @@
 """Points from which to climb the likelihood, as vectors of logits."""
 
 from collections.abc import Iterator
+from itertools import count
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from mplusgen.arrays import Floats
 from mplusgen.estimation.fit import Fit
 from mplusgen.estimation.likelihood import distinct_rows
 from mplusgen.inputs.responses import MISSING, Responses
-from mplusgen.model.links import logit
+from mplusgen.model.links import expit, logit, softmax
 from mplusgen.model.model import Model
 
 
@@ -29,13 +30,31 @@ def starts(model: Model, responses: Responses, seed: int) -> Iterator[Floats]:
     yield _by_cell(model, easiness + 2.5 * (_mastery(model, effects) - 0.5), even)
     # Classes that no item tells apart start, and so end, with equal shares and not random ones.
     kind = distinct_rows(model.cells.T)[1]
-    while True:
+    mastered = model.profiles.sum(axis=1)
+    for turn in count():
+        classes = np.log(random.gamma(2, size=model.n_classes))[kind]
+        mastery = _mastery(model, random.exponential(size=effects.shape))
+        # Each family finds maxima that the others seldom do.
         if model.q is None:
-            table = random.normal(0, 1.5, model.cells.shape)
+            table = easiness + random.normal(0, 1.5, model.cells.shape)
+        elif turn % 2 == 0:
+            guess, top = random.uniform(0.05, 0.4, shape), random.uniform(0.6, 0.95, shape)
+            table = logit(guess + (top - guess) * mastery)
         else:
-            mastery = _mastery(model, random.exponential(size=effects.shape))
-            table = random.uniform(0.5, 4, shape) * (mastery - random.uniform(0.2, 0.8, shape))
-        yield _by_cell(model, easiness + table, np.log(random.gamma(2, size=model.n_classes))[kind])
+            together = (mastered - mastered.mean()) ** 2 / len(model.attributes)
+            together = (np.bincount(kind, together) / np.bincount(kind))[kind]
+            classes += together * random.uniform(0, 4) * (turn % 4 == 1)
+            table = easiness + random.uniform(0.5, 4, shape) * (
+                mastery - (mastery @ softmax(classes))[:, None]
+            )
+        yield _by_cell(model, table, classes)
+
+
+def halfway(model: Model, a: Floats, b: Floats) -> Floats:
+    """The mean of two points' probabilities and proportions."""
+    items, classes = slice(model.n_cells), slice(model.n_cells, None)
+    shares = softmax(a[classes]) + softmax(b[classes])
+    return np.concatenate([logit((expit(a[items]) + expit(b[items])) / 2), np.log(shares)])
 
 
 def transferred(fit: Fit, model: Model) -> Floats:

@@ -190,7 +190,8 @@ def _with_header(name: str, rows: Iterator[Row], delimiter: str) -> Table:
     top = list(islice(rows, _LOOKAHEAD))
 
     def scored(cells: list[str]) -> bool:
-        return any(binary(cell) is not None or cell.strip().lower() == "x" for cell in cells)
+        marks = {cell.strip().lower() for cell in cells[1:]} - {""}
+        return marks == {"x"} or any(binary(cell) is not None for cell in cells)
 
     first = next((k for k, (_, cells) in enumerate(top) if scored(cells)), None)
     if first is None and sum(_reach(cells) > 0 for _, cells in top) < 2:
@@ -202,8 +203,8 @@ def _with_header(name: str, rows: Iterator[Row], delimiter: str) -> Table:
     above = [k for k, (_, cells) in enumerate(top[:first]) if _reach(cells) >= max(needed - 1, 1)]
     at = next((k for k in above if _reach(top[k][1]) >= needed), above[-1] if above else None)
     if at is None and first is not None:
-        cells = top[first][1]
-        counting = sum(cell.strip() in ("1", "2", "3") for cell in set(cells[:5])) == 3
+        cells = [cell.strip().lower() for cell in top[first][1][:5]]
+        counting = {"1", "2", "3"} <= set(cells) or cells[:3] == ["item", "1", "2"]
         if not counting:
             return Table(name, None, chain(body, rows), width, delimiter)
         at = first

@@ -18,6 +18,7 @@ from mplusgen.inputs.table import TableSource, matching, open_table
 from mplusgen.mplus.data_file import declared_columns, id_texts, locate, read_records, to_responses
 from mplusgen.mplus.output.listing import Listing
 from mplusgen.mplus.output.saved_files import read_saved_rows
+from mplusgen.mplus.syntax.setup import Setup
 from mplusgen.mplus.syntax.to_model import Syntax, altering, refusal
 
 
@@ -46,9 +47,13 @@ def find_responses(
     return _with_own_ids(syntax, to_responses(saved.name, saved.columns, setup, syntax.model.items))
 
 
-def has_header(text: str) -> bool:
-    """Whether a file begins with words, as no data file of Mplus's may."""
-    return re.search(r"(?<![0-9.])[^\W\d_]|[;|]", text.lstrip().partition("\n")[0]) is not None
+def has_header(text: str, setup: Setup) -> bool:
+    """Whether a file begins with words, as Mplus's data may only in columns that a FORMAT skips."""
+    first = text.lstrip().partition("\n")[0]
+    skips = re.search("[XT]", setup.text("DATA", "FORMAT").upper()) and not re.search(
+        "[,;\t]", first
+    )
+    return not skips and re.search(r"(?<![0-9.])[^\W\d_]|[;|]", first) is not None
 
 
 def _read(syntax: Syntax, source: TableSource, columns: Columns, new_people: bool) -> Responses:
@@ -63,7 +68,7 @@ def _read(syntax: Syntax, source: TableSource, columns: Columns, new_people: boo
         len(first) == len(setup.items) < len(setup.names)
         and name.lower() not in setup.path("DATA").lower()
     )
-    if has_header(text) or items_only or first == list(syntax.model.items):
+    if has_header(text, setup) or items_only or first == list(syntax.model.items):
         return _from_table(syntax, source, columns, new_people)
     responses = to_responses(
         name, declared_columns(read_records(name, text, setup), setup), setup, syntax.model.items

@@ -1,0 +1,186 @@
+"""The native fitter against the R packages, a general optimiser and its own laws."""
+
+import json
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+import pytest
+from examples import RULES, SMALL_Q, interior, simulated, specifications
+from hypothesis import given, settings
+from scipy.optimize import minimize
+from support import ECPE_DATA, ECPE_Q, FIXTURES
+
+import mplusgen as mg
+from mplusgen.estimation import em
+from mplusgen.estimation.likelihood import Likelihood
+from mplusgen.estimation.maximise import maximise
+from mplusgen.estimation.mstep import MStep
+from mplusgen.estimation.sqp import SQP
+from mplusgen.model.links import expit
+
+REFERENCE = pd.read_csv(FIXTURES / "ecpe_reference.tsv", sep="\t", quoting=3)
+CASES = [
+    "ecpe_acdm", "ecpe_dina", "ecpe_dino", "ecpe_gdina", "ecpe_gdina_mono", "ecpe_hierarchy", "ecpe_lcdm", "ecpe_lcdm_mono", "ecpe_llm",
+    "ecpe_mcar10_gdina", "ecpe_rrum", "fraction_dina", "mdm_gdina", "sim10GDINA_dina", "sim10GDINA_gdina", "sim30GDINA_dina",
+    "sim30GDINA_gdina", "timss07_domains_missing_gdina",
+]  # fmt: skip
+
+
+def plain_loglikelihood(model, values, answers):
+    p, x = model.probabilities(values), answers.to_numpy(float)[:, :, None]
+    return np.log(
+        np.where(np.isnan(x), 1, np.where(x == 1, p, 1 - p)).prod(axis=1)
+        @ model.proportions(values)
+    ).sum()
+
+
+@pytest.mark.parametrize("row", list(REFERENCE.itertuples()), ids=list(REFERENCE["case"]))
+def test_ecpe_reference_values(ecpe, row):
+    fit = ecpe(**json.loads(row.options))
+    absolute = mg.m2(fit)
+    assert fit.converged
+    assert fit.loglikelihood == pytest.approx(row.loglikelihood, abs=0.002)
+    assert (fit.n, fit.n_parameters, absolute.df) == (2922, row.n_parameters, row.df)
+    assert absolute.statistic == pytest.approx(row.m2, abs=0.1)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_at_least_the_peers_likelihood(peer, case):
+    theirs, ours = peer(case)
+    assert ours.converged
+    assert ours.loglikelihood >= max(each["loglik"] for each in theirs.values()) - 0.002
+    assert ours.n_parameters == theirs["GDINA"]["npar"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_default_starts_find_the_global_maximum(shared, seed):
+    folder = shared / "data/probability"
+    fit = mg.fit(folder / "qmatrix.csv", folder / "responses.csv", seed=seed)
+    assert fit.loglikelihood == pytest.approx(-2427.690, abs=0.002)
+    assert 1 < fit.search.reached < fit.search.starts
+
+
+def test_the_same_seed_gives_the_same_numbers():
+    a, b = (mg.fit(mg.specify(ECPE_Q, rule="acdm"), ECPE_DATA, starts=3, seed=5) for _ in range(2))
+    assert np.array_equal(a.estimates, b.estimates)
+
+
+@settings(max_examples=25)
+@given(specifications(most_attributes=3))
+def test_any_model_fits_within_its_constraints(options):
+    model = mg.specify(**options)
+    answers = simulated(model, 150, missing=0.1)
+    fit = mg.fit(model, answers, starts=1)
+    assert fit.converged
+    assert fit.loglikelihood == pytest.approx(
+        plain_loglikelihood(model, fit.estimates, answers), abs=1e-7
+    )
+    assert not np.any(model.slack(fit.estimates) < -1e-7)
+    assert fit.loglikelihood >= plain_loglikelihood(model, interior(model), answers)
+
+
+@pytest.mark.parametrize("rule", ["lcdm", "dina", "crum", "acdm"])
+def test_constrained_maximum_agrees_with_scipy(rule):
+    model = mg.specify(SMALL_Q, rule=rule, hierarchy="add -> carry", structure="independent")
+    answers = simulated(model, 400, seed=3)
+    answers["q1"] = 1 - answers["q4"] * answers["q7"]
+    fit = mg.fit(model, answers)
+    assert model.slack(fit.estimates).min() < 1e-6
+
+    def loss(values):
+        with np.errstate(all="ignore"):
+            return np.nan_to_num(-plain_loglikelihood(model, values, answers), nan=1e9)
+
+    start = 0.9 * fit.estimates + 0.1 * interior(model)
+    other = minimize(
+        loss,
+        start,
+        method="SLSQP",
+        constraints={"type": "ineq", "fun": model.slack},
+        options={"maxiter": 300, "ftol": 1e-9},
+    )
+    assert -other.fun == pytest.approx(fit.loglikelihood, abs=0.002)
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_every_em_step_ascends_and_stays_a_probability(ecpe, rule):
+    model = mg.specify(ECPE_Q, rule=rule, structure="loglinear:2")
+    likelihood, mstep = Likelihood(model, ecpe().data), MStep(model)
+    point = mstep.place(
+        np.random.default_rng(0).uniform(0.05, 0.95, model.n_cells), np.full(8, 1 / 8)
+    )
+    values = []
+    for _ in range(25):
+        counts = likelihood.expect(*point)
+        values.append(counts.loglikelihood)
+        point = mstep(counts)
+        assert point[0].min() > 0 and point[0].max() < 1 and point[1].min() > 0
+    assert all(b > a for a, b in pairwise(values))
+
+
+def test_an_exhausted_budget_is_not_convergence(monkeypatch):
+    monkeypatch.setattr(em, "MAX_STEPS", 8)
+    fit = mg.fit(ECPE_Q, ECPE_DATA, starts=1)
+    assert not fit.converged
+    assert fit.findings[0].code == "not-converged"
+    with pytest.raises(mg.ModelError, match="did not converge"):
+        mg.classify(fit)
+
+
+def test_a_start_on_the_boundary_leaves_it(ecpe):
+    fit = ecpe(rule="dina")
+    start = fit.logits.copy()
+    start[fit.model.n_cells + 1], start[0] = -40, -30
+    assert maximise(fit.model, fit.data, starts=1, initial=start).loglikelihood == pytest.approx(
+        fit.loglikelihood, abs=1e-5
+    )
+
+
+def test_the_general_fitter_reaches_the_same_maximum(ecpe):
+    fit = ecpe(rule="rrum")
+    solution = SQP(fit.model, Likelihood(fit.model, fit.data)).climb(fit.logits * 0.7)
+    assert solution.converged
+    assert solution.loglikelihood == pytest.approx(fit.loglikelihood, abs=1e-4)
+
+
+def test_frequencies_stand_for_repeated_rows():
+    model = mg.specify(SMALL_Q, rule="dina")
+    answers = simulated(model, 1500)
+    table = answers.value_counts().rename("count").reset_index()
+    long, short = mg.fit(model, answers), mg.fit(model, table, frequency="count")
+    assert (short.n, short.loglikelihood) == (1500, pytest.approx(long.loglikelihood))
+    assert short.parameters["se"].to_numpy() == pytest.approx(
+        long.parameters["se"].to_numpy(), rel=1e-4
+    )
+    assert mg.m2(short).statistic == pytest.approx(mg.m2(long).statistic, abs=1e-3)
+    assert short.signature.matches(long.signature)
+
+
+def test_weights_give_the_estimates_of_repeated_rows_on_any_scale():
+    model = mg.specify(SMALL_Q, rule="dina")
+    answers = simulated(model, 800)
+    times = np.random.default_rng(1).integers(1, 4, 800)
+    repeated = mg.fit(model, answers.loc[answers.index.repeat(times)])
+    weighted = mg.fit(model, answers.assign(w=times * 37.5), weight="w")
+    assert weighted.n == 800
+    assert weighted.success == pytest.approx(repeated.success, abs=1e-5)
+    assert weighted.loglikelihood == pytest.approx(repeated.loglikelihood * 800 / times.sum())
+
+
+def test_degenerate_data_are_flagged_and_not_fatal():
+    model = mg.specify(SMALL_Q)
+    answers = simulated(model, 300).assign(q2=1)
+    answers.iloc[0] = np.nan
+    fit = mg.fit(model, answers)
+    assert fit.n == 299
+    assert {"constant-item", "no-answers"} <= {each.code for each in fit.findings}
+    assert fit.success[1].min() == pytest.approx(expit(np.array(15.0)))
+    with pytest.raises(mg.InputError, match=r"Nobody answered.*q3"):
+        mg.fit(model, answers.assign(q3=np.nan))
+
+
+def test_profiles_that_no_item_tells_apart_share_equally(peer):
+    fit = peer("fraction_dina")[1]
+    shares = pd.Series(fit.proportions).groupby([column.tobytes() for column in fit.model.cells.T])
+    assert (shares.max() - shares.min()).max() < 1e-9

@@ -1,0 +1,226 @@
+"""Generated syntax: its form, and that its statements alone give the model back."""
+
+import os
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from examples import SMALL_Q, SPECS, interior, simulated, specifications
+from hypothesis import given
+from mutations import model_of, verified, without_comments
+from support import ECPE_DATA, ECPE_Q, ROOT
+
+import mplusgen as mg
+
+
+def assert_plain_subset(text):
+    """The forms that real Mplus runs are known to accept."""
+    code = without_comments(text)
+    assert text.isascii() and "\t" not in text and "!*" not in text and "*!" not in text
+    assert max(map(len, text.split("\n"))) <= 88
+    assert re.findall(r"(?m)^[A-Z ]+(?=:)", code)[:6] == [
+        "TITLE",
+        "DATA",
+        "VARIABLE",
+        "ANALYSIS",
+        "MODEL",
+        "MODEL CONSTRAINT",
+    ]
+    model, constraints = re.split(r"(?m)^(?:MODEL|MODEL CONSTRAINT|OUTPUT|SAVEDATA):", code)[1:3]
+    for line in filter(None, map(str.strip, model.split("\n"))):
+        assert re.fullmatch(
+            r"%OVERALL%|%c#\d+%|\[(\w{1,8}\$1|c#\d+(\*-?[\d.]+)?)\] \(\w{1,8}\);", line
+        ), line
+    undefined = set(re.findall(r"(?m)^(\w+)=", constraints))
+    for statement in filter(
+        None,
+        ("".join(each.split()) if "NEW" not in each else each for each in constraints.split(";")),
+    ):
+        assert max(map(len, re.findall(r"[A-Za-z]\w*", statement))) <= 8
+        assert "NEW" in statement or re.match(r"\w+[=<>]", statement)
+        assert not re.search(r"\b[\d.]+[eE][+-]?\d|[+/-][+*/-]", statement) or "NEW" in statement
+        if "=" in statement:
+            label, right = statement.split("=")
+            assert not undefined & set(re.findall(r"[a-z]\w*", right)), statement
+            undefined.remove(label)
+
+
+def assert_same_model(model, text):
+    read = model_of(without_comments(text))
+    assert sorted(read.labels) == sorted(model.labels)
+    order = [model.labels.index(label) for label in read.labels]
+    for seed in range(2):
+        values = interior(model, seed)
+        assert read.probabilities(values[order]) == pytest.approx(
+            model.probabilities(values), abs=1e-10
+        )
+        assert read.proportions(values[order]) == pytest.approx(
+            model.proportions(values), abs=1e-10
+        )
+        assert np.sort(read.slack(values[order])) == pytest.approx(
+            np.sort(model.slack(values)), abs=1e-10
+        )
+    starts = np.array([0.5 if each.start is None else each.start for each in read.parameters])
+    assert np.all(read.slack(starts) > 0) and np.isfinite(read.logits(starts)).all()
+
+
+@given(specifications())
+def test_text_without_comments_is_the_specified_model(tmp_path_factory, options):
+    model = mg.specify(**options)
+    text = mg.generate(model, tmp_path_factory.mktemp("any") / "model.inp").text
+    assert_plain_subset(text)
+    assert_same_model(model, text)
+    assert [each for each in verified(text).findings if each.severity == "error"] == []
+    read = model_of(text)
+    assert (read.items, read.attributes, read.classes) == (
+        model.items,
+        model.attributes,
+        model.classes,
+    )
+
+
+@pytest.mark.parametrize("spec", SPECS, ids=lambda path: path.stem)
+def test_golden_inputs(spec, tmp_path):
+    """After a deliberate change, run with UPDATE_GOLDEN=1 and review the difference."""
+    golden = ROOT / "golden_outputs" / f"{spec.stem}.inp"
+    text = mg.generate(spec, tmp_path / golden.name).text
+    if os.environ.get("UPDATE_GOLDEN"):
+        golden.write_text(text)
+    assert text == golden.read_text()
+    assert_plain_subset(text)
+    assert_same_model(mg.specify(spec), text)
+    assert mg.verify(golden, spec).ok
+
+
+def test_120_items_10_attributes_and_6_attribute_items(tmp_path):
+    q = np.zeros((120, 10), dtype=int)
+    q[np.arange(120), np.arange(120) % 10] = q[np.arange(60, 120), np.arange(60) % 7] = 1
+    q[116:] = [0, 0, 0, 0, 1, 1, 1, 1, 1, 1]
+    model = mg.specify(
+        q, rule={"118": "rrum", "119": "acdm", "120": "gdina"}, structure="loglinear:2"
+    )
+    text = mg.generate(model, tmp_path / "large.inp").text
+    assert_plain_subset(text)
+    assert_same_model(model, text)
+
+
+@pytest.mark.parametrize("rule", ["lcdm", "crum", "rrum", "acdm"])
+@pytest.mark.parametrize("start_values", [True, False])
+def test_starts_are_strictly_inside_even_where_estimates_are_not(tmp_path, rule, start_values):
+    model = mg.specify(SMALL_Q, rule=rule)
+    answers = simulated(model, 60)
+    answers["q1"] = 1 - answers["q4"]
+    assert model.slack(mg.fit(model, answers, starts=2).estimates).min() < 1e-5
+    text = mg.generate(model, tmp_path / "m.inp", answers, start_values=start_values, starts=2).text
+    assert_same_model(model, text)
+    assert bool(re.search(r"NEW\(\w+\*", text)) == (start_values or rule in ("rrum", "acdm"))
+
+
+def test_start_values_are_the_native_estimates(ecpe, tmp_path):
+    read = model_of(mg.generate(ECPE_Q, tmp_path / "e.inp", ECPE_DATA).text)
+    assert read.probabilities(np.array([each.start for each in read.parameters])) == pytest.approx(
+        ecpe().success, abs=0.003
+    )
+
+
+NAMES = [
+    "reading_item_1",
+    "reading_item_2",
+    "Größe ½",
+    "a!*b *!",
+    "MODEL: x; y",
+    'say "hi" \\',
+    "=1+1",
+    "WITH",
+    "漢字" * 60,
+    "{{ 7*7 }}",
+]
+
+
+def test_any_names_ids_and_path_come_back_from_the_listing_alone(tmp_path):
+    q = (
+        pd.read_csv(SMALL_Q, index_col=0)
+        .set_axis(NAMES)
+        .set_axis(["naïve!", "x" * 150, "DATA: FILE"], axis=1)
+    )
+    model = mg.specify(q, rule="dina")
+    ids = ["007", "=SUM(A1)", "O'Neil, Zoë", "'quoted", *(f"s{n}" for n in range(296))]
+    answers = simulated(model, 300).astype(int).assign(who=ids)
+    answers.iloc[::9, 2] = -999
+    folder = tmp_path / ("a long folder name " * 6).strip()
+    written = mg.generate(
+        model,
+        folder / ("modèle " * 20 + ".inp"),
+        answers,
+        id="who",
+        missing=-999,
+        title="Über\nDATA: x; !* y " * 9,
+    )
+    assert_plain_subset(written.text)
+    assert re.search(r"FILE = [\w-]{1,50}\.dat;", written.text)
+    assert written.text.count("MISSING") == written.text.count("NAMES =") == 1
+    fit = mg.run(written.path)
+    assert (fit.n, fit.loglikelihood) == (
+        300,
+        pytest.approx(mg.fit(model, answers, missing=-999).loglikelihood, abs=1e-5),
+    )
+    back = mg.read(written.path.with_suffix(".native.out"))
+    assert (back.model.items, back.model.attributes, back.model.classes) == (
+        model.items,
+        model.attributes,
+        model.classes,
+    )
+    assert list(back.posteriors["who"]) == list(mg.classify(back).people["who"]) == ids
+
+
+def test_weights_and_clusters_reach_the_syntax(tmp_path):
+    model = mg.specify(SMALL_Q, rule="dina")
+    answers = simulated(model, 400).assign(
+        w=np.linspace(1e-7, 3, 400), school=[f"s{n % 30}" for n in range(400)]
+    )
+    written = mg.generate(model, tmp_path / "w.inp", answers, weight="w", cluster="school")
+    assert all(
+        option in written.text
+        for option in ("WEIGHT = wt;", "CLUSTER = clus;", "TYPE = MIXTURE COMPLEX;")
+    )
+    assert "e" not in (tmp_path / "w.dat").read_text()
+    direct, ran = mg.fit(model, answers, weight="w", cluster="school"), mg.run(written.path)
+    assert ran.loglikelihood == pytest.approx(direct.loglikelihood, abs=1e-6)
+    assert ran.parameters["se"].to_numpy() == pytest.approx(
+        direct.parameters["se"].to_numpy(), rel=1e-3
+    )
+    assert mg.check(tmp_path / "w.native.out").agrees
+
+
+def test_options_pass_through_but_cannot_carry_statements(tmp_path):
+    text = mg.generate(
+        SMALL_Q,
+        tmp_path / "o.inp",
+        mplus={"analysis": {"starts": [200, 40], "logcriterion": 1e-7}, "output": ["tech10"]},
+    ).text
+    assert text.count("STARTS") == 1
+    assert all(
+        option in text for option in ("STARTS = 200 40;", "LOGCRITERION = 0.0000001;", "TECH10;")
+    )
+    for options in ({"analysis": {"starts": "0;\nMODEL: x"}}, {"variable": {"names": "a"}}):
+        with pytest.raises(mg.InputError):
+            mg.generate(SMALL_Q, tmp_path / "o.inp", mplus=options)
+
+
+def test_nothing_of_the_users_is_written_over(tmp_path):
+    answers = simulated(mg.specify(SMALL_Q), 100)
+    for name in ("mine.inp", "new.dat"):
+        (tmp_path / name).write_text("my own work")
+    with pytest.raises(mg.InputError, match="did not write it"):
+        mg.generate(SMALL_Q, tmp_path / "mine.inp")
+    for _ in range(2):
+        assert (
+            "FILE = new_2.dat;"
+            in mg.generate(SMALL_Q, tmp_path / "new.inp", answers, starts=1).text
+        )
+    assert (
+        (tmp_path / "mine.inp").read_text() == (tmp_path / "new.dat").read_text() == "my own work"
+    )
+    with pytest.raises(mg.InputError, match="both right and wrong"):
+        mg.generate(SMALL_Q, tmp_path / "new.inp", answers.assign(q1=1))

@@ -1,0 +1,93 @@
+"""Starting Mplus, played by a stand-in that replays a native listing. It is not Mplus."""
+
+import os
+import sys
+
+import pytest
+from examples import SMALL_Q, simulated
+from support import cli, cli_json
+
+import mplusgen as mg
+from mplusgen.mplus import launcher
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the stand-in is a shell script")
+REPLAY = 'cp "${1%.inp}.native.out" "${1%.inp}.out"'
+
+
+def stand_in(path, script):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{script}\n")
+    path.chmod(0o755)
+    return path
+
+
+@pytest.fixture
+def source(tmp_path, monkeypatch):
+    monkeypatch.delenv("MPLUS_COMMAND", raising=False)
+    monkeypatch.setattr(
+        launcher,
+        "usual_places",
+        lambda usual=launcher.usual_places: [(tmp_path / "opt", p) for _, p in usual("linux")],
+    )
+    model = mg.specify(SMALL_Q, rule="dina")
+    path = mg.generate(
+        model, tmp_path / "a folder" / "m; touch x $(y).inp", simulated(model, 400), starts=1
+    ).path
+    mg.run(path, starts=1)
+    return path
+
+
+def test_it_runs_in_the_inputs_folder_without_a_shell_then_checks(source, tmp_path):
+    program = stand_in(tmp_path / "Program Files" / "mplus", f'test "$#" = 1 && {REPLAY}')
+    for arguments in (
+        [source, "--mplus", program],
+        ["--mplus", program, source],
+        [source, "--mplus", program.parent],
+    ):
+        assert cli_json("run", *arguments, "--starts", 1)["crosscheck"]["agrees"]
+    assert not (source.parent / "x").exists()
+    assert len(list(source.parent.glob("*.previous?.out"))) == 2
+
+
+def test_a_stale_output_is_neither_read_nor_lost(source, tmp_path):
+    stale = source.with_suffix(".out")
+    stale.write_bytes(source.with_suffix(".native.out").read_bytes())
+    result = cli("run", source, "--mplus", stand_in(tmp_path / "mplus", "exit 0"))
+    assert result.exit_code == 1 and "wrote no" in result.stderr
+    assert stale.exists()
+
+
+def test_the_time_limit(source, tmp_path):
+    result = cli(
+        "run", source, "--mplus", stand_in(tmp_path / "mplus", "sleep 30"), "--timeout", 0.2
+    )
+    assert result.exit_code == 1 and "stopped after" in result.stderr
+
+
+def test_the_search(source, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    result = cli("run", source, "--mplus")
+    assert (
+        result.exit_code == 2 and "mpdemo" in result.stderr and f"opt{os.sep}mplus" in result.stderr
+    )
+    assert stand_in(tmp_path / "bin" / "mpdemo", "") == launcher.find_mplus()
+    assert stand_in(tmp_path / "opt/mplus/8.11/mplus", "") == launcher.find_mplus()
+    monkeypatch.setenv("MPLUS_COMMAND", str(stand_in(tmp_path / "mine", "")))
+    assert launcher.find_mplus() == tmp_path / "mine"
+
+
+@pytest.mark.parametrize(
+    ("platform", "name"),
+    [
+        ("win32", "Mplus/Mplus.exe"),
+        ("win32", "Mplus Demo/Mpdemo8.exe"),
+        ("darwin", "Mplus/mplus"),
+        ("darwin", "MplusDemo/mpdemo"),
+    ],
+)
+def test_the_usual_places_of_other_systems(tmp_path, monkeypatch, platform, name):
+    places = [(tmp_path, pattern) for _, pattern in launcher.usual_places(platform)]
+    monkeypatch.setattr(launcher, "usual_places", lambda: places)
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.delenv("MPLUS_COMMAND", raising=False)
+    assert stand_in(tmp_path / name, "") == launcher.find_mplus()

@@ -1,0 +1,203 @@
+"""The reader of Mplus input, on small inputs of our own."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from examples import SMALL_Q, simulated
+from mutations import model_of
+from scipy.optimize import minimize
+from scipy.special import expit
+
+import mplusgen as mg
+
+HEAD = """TITLE: a test; with punctuation
+DATA: FILE = d.dat; {data}
+VARIABLE: NAMES = {names}; CATEGORICAL = u1-u4; CLASSES = c(2); {variable}
+ANALYSIS: TYPE = MIXTURE; {analysis}
+MODEL:
+{model}
+MODEL CONSTRAINT:
+{constraint}
+"""
+LABELLED = "%c#1%\n[u1$1-u4$1] (a1-a4);\n%c#2%\n[u1$1-u4$1] (b1-b4);"
+
+
+def syntax(model=LABELLED, constraint="", names="u1-u4", data="", variable="", analysis=""):
+    return HEAD.format(**locals())
+
+
+@pytest.fixture(scope="module")
+def answers():
+    generator = np.random.default_rng(0)
+    return (generator.random((600, 4)) < np.where(generator.random((600, 1)) < 0.4, 0.85, 0.25)) * 1
+
+
+def ran(folder, text, data):
+    (folder / "m.inp").write_text(text)
+    (folder / "d.dat").write_text(
+        data if isinstance(data, str) else "\n".join(" ".join(map(str, row)) for row in data)
+    )
+    return mg.run(folder / "m.inp", starts=3)
+
+
+@pytest.mark.parametrize(
+    ("model", "constraint", "count"),
+    [
+        ("", "", 9),
+        ("%OVERALL%\n[u1$1] (a);", "", 8),
+        ("%OVERALL%\n[u1$1*1];\n[c#1@0];", "", 8),
+        ("%c#1%\n[u1$1 u2$1 u3$1] (a);", "", 7),
+        ("%c#1%\n[u1$1\nu2$1 u3$1] (a);", "", 8),
+        ("%c#1%\n[u1$1-u4$1] (1-4);\n%c#2%\n[u1$1] (1)\n[u2$1] (2)\n[u3$1*2] (7)", "", 7),
+        ("%c#1%\n[u1$1@1];\n[u1$1*-.5];\n[u2$1@15];", "", 8),
+        (LABELLED, "DO(1,4) b# = -a#;", 5),
+        (LABELLED, "NEW(d1-d2*1); DO($,1,2) DO(%,1,1) b$ = a$ - %*d$;", 9),
+        (LABELLED, "NEW(d); DO(1,4) 0 = a# - b# - d;", 6),
+        (LABELLED, "NEW(d); d = a1 - b1; d = a2 - b2;", 8),
+        (LABELLED, "NEW(odds); odds = EXP(a1); 0 = a1 - a1;", 9),
+        (LABELLED, "!* a1 = 0;\n a2 = 0; *!\n a3 = 1; ! a4 = 0;", 8),
+    ],
+)
+def test_parameter_count(model, constraint, count):
+    assert model_of(syntax(model, constraint)).n_parameters == count
+
+
+def test_abbreviations_case_and_order_of_commands():
+    text = "anal: type is mix;\nmodel: %C#2% [Ya$1@-1]; \nvari: name are ID ya-yd z; usev ya-yc;\n"
+    text = (
+        text.replace("usev ya", "usev = ya")
+        + "cate = YA-YC; clas = C (2); idva = id;\ndata: file is 'a b.dat';"
+    )
+    model = model_of(text)
+    assert model.items == ("ya", "yb", "yc")
+    assert model.probabilities(np.zeros(6))[0] == pytest.approx([0.5, expit(1)])
+
+
+@pytest.mark.parametrize(
+    ("change", "line", "words"),
+    [
+        ({"model": "%OVERALL%\nf BY u1-u4;"}, 7, "Only thresholds"),
+        ({"model": "%OVERALL%\nc ON u1;"}, 7, "Only thresholds"),
+        ({"model": "%c#1%\n[u1$2];"}, 7, "binary"),
+        ({"model": "%c#1%\n[u1];"}, 7, r"\[u1\$1\]"),
+        ({"model": "%c#3%\n[u1$1];"}, 6, "2 classes"),
+        ({"model": "%c#1%\n[u1$1-u4$1] (a b);"}, 7, "2 labels for 4"),
+        ({"model": "%c#1%\n[u1$1@0] (a);", "constraint": "a > 0;"}, 9, "neither"),
+        ({"variable": "KNOWNCLASS = c(u1=0);"}, 3, ""),
+        ({"variable": "STRATIFICATION = u1;"}, 3, "STRATIFICATION"),
+        ({"names": "u1-u4 age"}, 3, "age"),
+        ({"analysis": "LINK = PROBIT;"}, 4, "PROBIT"),
+        ({"analysis": "ESTIMATOR = BAYES;"}, 4, "estimators"),
+        ({"constraint": "1 = a1 + a2;"}, 11, "left"),
+        ({"constraint": "a1 = __import__(os);"}, 11, "not expected"),
+        ({"constraint": "a1 = ABS(a2);"}, 11, "ABS"),
+        ({"constraint": "a1 = a2 \u2212 1;"}, 11, "u2212"),
+        ({"constraint": "a1 = 1; a1 = 2;"}, 11, "contradicts"),
+        ({"constraint": "DO(1,999999999) a1 > #;"}, 11, "at most"),
+        ({"constraint": "a1 = " + "(\n" * 500 + "1" + ")\n" * 500 + ";"}, 11, "nest"),
+        ({"constraint": "a1 > 0;\nMODEL PRIORS: a1 ~ N(0,1);"}, 12, "MODEL PRIORS"),
+        ({"constraint": " " * 85 + "a1 = a2 + a3;"}, 11, "90 columns"),
+    ],
+)
+def test_what_is_not_read_is_refused_by_line(change, line, words):
+    with pytest.raises(mg.InputError, match=f"line {line}: .*{words}"):
+        model_of(syntax(**change))
+
+
+@pytest.mark.parametrize(
+    "change", [{"variable": "USEOBS = u1 == 1;"}, {"variable": "\nDEFINE: u1 = 1 - u1;"}]
+)
+def test_changes_to_the_data_are_never_skipped(tmp_path, answers, change):
+    with pytest.raises(mg.InputError, match=r"line [34]: .* changes the data"):
+        ran(tmp_path, syntax(**change), answers)
+
+
+@pytest.mark.parametrize(
+    "constraint", ["b1 = -SQRT(a1*a2); b2 < -2;", "0 = b1**2 - a1*a2; b1 < 0; b2 < -2;"]
+)
+def test_non_linear_constraints_reach_the_maximum_that_scipy_finds(tmp_path, answers, constraint):
+    def loss(v):
+        p = expit(-np.array([v[:4], [-np.sqrt(v[0] * v[1]), *v[4:7]]]))
+        return -np.log(
+            np.where(answers[:, None], p, 1 - p).prod(axis=2) @ [expit(v[7]), expit(-v[7])]
+        ).sum()
+
+    bounds = [(0.01, 9)] * 4 + [(-9, -2)] + [(-9, 9)] * 3
+    best = minimize(loss, [1, 1, 1, 1, -2.5, -1, -1, 0], bounds=bounds, tol=1e-13)
+    fit = ran(tmp_path, syntax(constraint=constraint), answers)
+    assert (fit.converged, fit.n_parameters) == (True, 8)
+    assert fit.loglikelihood == pytest.approx(-best.fun, abs=1e-4)
+
+
+def test_contradictory_inequalities_are_named(tmp_path, answers):
+    with pytest.raises(mg.ModelError, match="contradict"):
+        ran(tmp_path, syntax(constraint="a1 > 1; a1 < 0;"), answers)
+
+
+def test_every_form_of_data_file_gives_one_result(tmp_path, answers):
+    table = pd.DataFrame(answers).astype(object)
+    table.iloc[::7, 1] = None
+
+    def text(gap, sep=" ", shift=0, end="\n"):
+        return end.join(
+            sep.join(gap if v is None else str(v + shift) for v in row) for row in table.to_numpy()
+        )
+
+    expected = ran(tmp_path, syntax(variable="MISSING = .;"), text(".")).loglikelihood
+    forms = [
+        ({"variable": "MISSING ARE *;"}, text("*", "\t", end="\r\n")),
+        ({"variable": "MISSING = ALL (-99 7-9);"}, text("8", ", ")),
+        ({"variable": "MISSING = u1 (5) u2-u3 (-9);"}, text("-9.00", shift=1)),
+        ({"variable": "MISSING = .;"}, text(".", end=" 42\n")),
+        (
+            {"variable": "MISSING = BLANK;", "data": "FORMAT = 2X, 4F1.0;"},
+            "xx" + text(" ", "", end="\nxx"),
+        ),
+        ({"variable": "MISSING = .;", "data": "NOBS = 600;"}, text(".") + "\n1 1 1 1"),
+    ]
+    for change, data in forms:
+        assert ran(tmp_path, syntax(**change), data).loglikelihood == pytest.approx(
+            expected, abs=1e-6
+        ), change
+    assert ran(tmp_path, syntax(variable="MISSING = .;", data="LISTWISE = ON;"), text(".")).n == 514
+
+
+def test_names_that_would_halve_the_sample_are_refused(tmp_path, answers):
+    with pytest.raises(mg.InputError, match="4 values on a line, but NAMES lists 8"):
+        ran(tmp_path, syntax(names="u1-u4 v1-v4", variable="USEV = u1-u4;"), answers)
+    with pytest.raises(mg.InputError, match="u1 takes the values 0, 1, 9"):
+        ran(tmp_path, syntax(), [*answers, [9, 1, 1, 1]])
+
+
+@pytest.mark.parametrize("rule", ["gdina", "rrum", "acdm", "dino"])
+def test_running_our_syntax_is_fitting_our_model(tmp_path, rule):
+    model = mg.specify(SMALL_Q, rule=rule, structure="loglinear:2")
+    answers = simulated(model, 250, missing=0.05)
+    fit = mg.fit(model, answers)
+    native = mg.run(mg.generate(model, tmp_path / "m.inp", answers).path)
+    assert native.converged
+    assert native.loglikelihood == pytest.approx(fit.loglikelihood, abs=1e-4)
+    checked = mg.check(tmp_path / "m.native.out")
+    assert checked.agrees and checked.ok
+
+
+@pytest.mark.parametrize("size", [4, 5])
+def test_listings_with_16_and_32_classes_read_back(tmp_path, size):
+    model = mg.specify(np.tile(np.eye(size, dtype=int), (3, 1)))
+    fit = mg.run(
+        mg.generate(model, tmp_path / "m.inp", simulated(model, 900), starts=1).path, starts=1
+    )
+    listing = tmp_path / "m.native.out"
+    assert "mplusgen" in listing.read_text().partition("\n")[0]
+    back = mg.read(listing)
+    assert (back.source, back.model.classes) == ("native", model.classes)
+    assert back.proportions == pytest.approx(fit.proportions, abs=1e-5)
+    assert back.posteriors.iloc[:, 2:].to_numpy() == pytest.approx(
+        mg.classify(fit, posteriors=True).people.filter(like="p_").to_numpy(), abs=1e-5
+    )
+
+
+def test_a_file_of_mplus_is_never_written_over(tmp_path, answers):
+    (tmp_path / "m.native.out").write_text("Mplus VERSION 8")
+    with pytest.raises(mg.InputError, match="did not write it"):
+        ran(tmp_path, syntax(), answers)

@@ -1,0 +1,278 @@
+"""The verifier, on the experts' files and on edits of those and of ours."""
+
+import re
+
+import pandas as pd
+import pytest
+from examples import SMALL_Q, generated_inputs, real_inputs, simulated
+from mutations import Mutator, changes_model, model_of, try_mistakes, verified, without_comments
+from support import ECPE_DATA, ECPE_Q, FIXTURES, ROOT, cli, cli_json
+
+import mplusgen as mg
+from mplusgen.inputs.spec import Spec
+
+
+def graded(result, severity="error"):
+    return [each for each in result.findings if each.severity == severity]
+
+
+def golden(name):
+    return (ROOT / "golden_outputs" / f"{name}.inp").read_text()
+
+
+def test_the_ecpe_typo(shared, tmp_path):
+    output = shared / "mplus/ecpe/lcdm.out"
+    found = cli_json("verify", output, "--fix", tmp_path / "fixed.inp", status=1)
+    (error,) = [each for each in found["findings"] if each["severity"] == "error"]
+    assert (error["line"], error["item"], error["class"], error["mend"]) == (
+        226,
+        "x7",
+        7,
+        "[x7$1] (t7_3);",
+    )
+    assert found["profiles"] == ["000", "100", "010", "001", "110", "101", "011", "111"]
+    assert list(found["q"].values()) == pd.read_csv(ECPE_Q, index_col=0).to_numpy().tolist()
+    assert "FILE = ecpe.txt;" in (tmp_path / "fixed.inp").read_text()
+    assert mg.verify(tmp_path / "fixed.inp", q=ECPE_Q, rule="lcdm").ok
+    assert mg.run(
+        tmp_path / "fixed.inp", shared / "mplus/ecpe/ecpe-data.csv"
+    ).loglikelihood == pytest.approx(-42739.712, abs=0.002)
+
+
+@pytest.mark.parametrize("name", ["ex9.2.inp", "ex9.3.inp", "ex9.2.out"])
+def test_swapped_names_are_warnings(shared, name):
+    for intention in ({}, {"q": shared / "mplus/dcmbook/ch9qmatrix.csv", "rule": "lcdm"}):
+        result = mg.verify(shared / "mplus/dcmbook" / name, **intention)
+        assert result.ok
+        assert [(each.code, each.item) for each in graded(result, "warning")] == [
+            ("misleading-name", f"x{n}") for n in (4, 5, 6)
+        ]
+        assert result.inferred.profiles == tuple(f"{n:03b}" for n in range(8))
+
+
+def test_the_dtmr_inputs(shared):
+    folder = shared / "mplus/dtmr"
+    (error,) = graded(mg.verify(folder / "strc-meas/strc-meas_model.inp"))
+    assert (error.line, error.item, error.mend) == (765, "X24", "L24_212>0;")
+    assert all(
+        mg.verify(folder / name / f"{name}_model.inp").ok for name in ("satr", "meas", "meas-strc")
+    )
+    assert mg.verify(folder / "satr/satr_model.inp", q=folder / "dtmr-qmatrix.csv", rule="lcdm").ok
+    reduced = mg.verify(folder / "meas/meas_model.inp", q=folder / "dtmr-qmatrix.csv", rule="lcdm")
+    assert {each.code for each in graded(reduced)} == {"wrong-attributes", "wrong-rule"}
+
+
+@pytest.mark.parametrize("source", ["generated", "real"])
+def test_mutations(source, request, tmp_path):
+    inputs = (
+        generated_inputs(tmp_path)
+        if source == "generated"
+        else real_inputs(request.getfixturevalue("shared"))
+    )
+    table = pd.concat(
+        try_mistakes(name, text, 50, seed) for seed, (name, (text, _)) in enumerate(inputs.items())
+    )
+    mistakes = table[table["mistake"]]
+    assert len(mistakes) > (700 if source == "generated" else 300)
+    assert mistakes["found"].mean() >= 0.99
+    assert mistakes["right_line"].mean() >= 0.95
+    assert mistakes["single"].mean() >= 0.98
+
+
+@pytest.mark.parametrize("source", ["generated", "real"])
+def test_harmless_edits_give_no_error(source, request, tmp_path):
+    inputs = (
+        generated_inputs(tmp_path)
+        if source == "generated"
+        else real_inputs(request.getfixturevalue("shared"))
+    )
+    for name, (text, spec) in inputs.items():
+        for kind, edited in Mutator(text, 0).harmless():
+            assert graded(verified(edited, spec)) == graded(verified(edited)) == [], (name, kind)
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "code"),
+    [
+        ("lcdm", "[q7$1] (t7_2);", "[q7$1] (t7_3);", "wrong-label"),
+        ("lcdm", "[q7$1] (t7_2);", "[q7$1];", "missing-label"),
+        ("lcdm", "[q7$1] (t7_2);", "[q77$1] (t7_2);", "unknown-variable"),
+        ("lcdm", "[q7$1] (t7_2);", "[q7$2] (t7_2);", "extra-threshold"),
+        ("lcdm", "[q7$1] (t7_2);", "[q6$1] (t7_2);", "repeated-item"),
+        ("lcdm", "[q7$1] (t7_2);", "[q7$1] (t7_2)", "missing-semicolon"),
+        ("lcdm", "(l7_0+l7_11+l7_12+l7_212)", "(l7_0+l7_11+l7_212)", "missing-term"),
+        ("lcdm", "t7_1=-(l7_0);", "t7_1=-(l7_0+l7_11);", "extra-term"),
+        ("crum", "(l7_0+l7_11+l7_12)", "(l7_0+l7_11+l7_12+l8_11)", "extra-term"),
+        ("lcdm", "t1_2=-(l1_0+l1_11);", "t1_2=-(l1_0-l1_11);", "wrong-sign"),
+        ("lcdm", "t7_2=", "t7_3=", "wrong-left-side"),
+        ("lcdm", "l7_212>-l7_11;", "l7_212<-l7_11;", "reversed-constraint"),
+        ("lcdm", "l7_212>-l7_11;", "l7_212>0;", "wrong-constraint"),
+        ("lcdm", "l2_12>0;", "l1_11>0;", "wrong-constraint"),
+        ("lcdm", "l7_212>-l7_11;", "l7_212>-l7_11; l7_212>0;", "needless-constraint"),
+        ("lcdm", "l7_212>-l7_11;", "l7_212>-l7_21;", "undefined-name"),
+        ("lcdm", "NEW(l1_0", "NEW(spare l1_0", "unused-name"),
+        ("lcdm", "NEW(l1_0", "NEW(l2_0 l1_0", "duplicate-name"),
+        ("lcdm", "c(8)", "c(7)", "class-count"),
+        ("lcdm", "c(8)", "c(16)", "class-count"),
+        ("lcdm", "%c#4%", "%c#3%", "class-count"),
+        ("lcdm", "(m3)", "(m2)", "wrong-class-mean"),
+        ("lcdm", "l1_11*2.7726", "l1_11*-1", "bad-start"),
+        ("two_way", "m7=-(g_13+g_213+g_223);", "m7=-(g_13+g_213);", "wrong-class-mean"),
+        ("rrum", "*r7_1*r7_2-1)", "*r7_1*r7_2+1)", "wrong-interaction"),
+        ("rrum", "r7_1=(1+EXP(-(l7_0+l7_11)))", "r7_1=(1+EXP(-(l7_11)))", "wrong-interaction"),
+        ("rrum", "l7_12<-LOG", "l7_12<LOG", "wrong-bound"),
+        ("acdm", "/(d7_0+d7_11+d7_12))", "/(d7_0+d7_11))", "wrong-term"),
+    ],
+)
+def test_one_mistake_gives_one_finding_on_its_line_and_is_mended(name, old, new, code):
+    text = without_comments(golden(name))
+    result = verified(text.replace(old, new, 1))
+    assert [(each.code, each.line) for each in graded(result)] == [
+        (code, text[: text.index(old)].count("\n") + 1)
+    ]
+    assert verified(result.fixed.text).ok
+    assert not changes_model(model_of(text), result.fixed.text)
+
+
+def test_several_mistakes_are_each_found():
+    text = golden("lcdm")
+    broken = (
+        text.replace("[q7$1] (t7_2);", "[q7$1] (t7_3);", 1)
+        .replace("l2_12>0;", "")
+        .replace("t9_1=-(l9_0);", "t9_1=-(l9_0)")
+        .replace("%c#5%", "")
+    )
+    result = verified(broken)
+    assert sorted(each.code for each in graded(result)) == [
+        "class-count",
+        "missing-constraint",
+        "missing-semicolon",
+        "wrong-label",
+    ]
+    assert not changes_model(model_of(text), result.fixed.text)
+
+
+def item_7(statements):
+    text = without_comments(golden("lcdm"))
+    return re.sub(r"(?s)NEW\(l7_0.*?(?=NEW\(l8_0)", statements + "\n", text)
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [
+        "t7_2<t7_1; t7_3<t7_1; t7_4<t7_2; t7_4<t7_3;",
+        "NEW(a b c1 d); t7_1=-a; t7_2=-b; t7_3=-c1; t7_4=-d; b>a; c1>a; d>b; d>c1;",
+        "NEW(u a b i); t7_1=-(u-a-b+i); t7_2=-(u-a+b-i); t7_3=-(u+a-b-i);\nt7_4=-(u+a+b+i); a>i; b>i; a>-i; b>-i;",
+        "NEW(top a b i); t7_4=-top; t7_3=-(top-b); t7_2=-(top-a);\n0=t7_1+top-a-b-i; a>0; b>0; i>-a; i>-b;",
+        "NEW(z a b i); t7_1=-z; t7_2=-(z+b); t7_3=-(z+a); t7_4=-(z+a+b+i);\nb=a; i=-a; a>0;",
+        "NEW(z a); t7_1=-z; t7_2=-(z+a); t7_3=-(z+a); t7_4=-(z+2*a); a>0.001; z>-15;",
+        "NEW(p*.8 r*.5 s*.5); t7_1=LOG(1/(p*r*s)-1); t7_2=LOG(1/(p*r)-1);\nt7_3=LOG(1/(p*s)-1); t7_4=LOG(1/p-1); r<1; s<1; p<1;",
+    ],
+    ids=[
+        "thresholds",
+        "cell means",
+        "effect coding",
+        "from the top",
+        "DINO by equalities",
+        "equal effects",
+        "traditional RRUM",
+    ],
+)
+def test_another_valid_parameterisation_is_no_fault(statements):
+    result = verified(item_7(statements))
+    assert graded(result) == graded(result, "warning") == []
+    assert result.qmatrix.loc["q7"].tolist() == [1, 1, 0]
+
+
+def test_an_unidentified_parameter():
+    (error,) = graded(
+        verified(item_7("NEW(z y a); t7_1=-z-y; t7_2=-z-y; t7_3=-z-y; t7_4=-(z+y+a); a>0;"))
+    )
+    assert error.code == "unidentified" and "z, y" in error.message
+
+
+def test_one_label_on_a_list_is_found():
+    text = golden("lcdm").replace("[q1$1] (t1_1);\n[q2$1] (t2_1);", "[q1$1 q2$1] (t1_1);", 1)
+    result = verified(text)
+    assert [(each.code, each.item) for each in graded(result)] == [("wrong-label", "q2")]
+    assert not changes_model(model_of(golden("lcdm")), result.fixed.text)
+
+
+@pytest.mark.parametrize(
+    "name", ["linear", "convergent", "divergent", "unstructured", "mixed", "dina", "rrum", "acdm"]
+)
+def test_the_model_is_inferred_from_shuffled_anonymous_statements(name):
+    text = dict(
+        Mutator(dict(Mutator(golden(name), 1).harmless())["order of classes"], 1).harmless()
+    )["renaming"]
+    model, found = mg.specify(FIXTURES / "specs" / f"{name}.toml"), verified(text).inferred
+    assert len(found.q.attributes) == len(model.attributes)
+    assert len(set(found.profiles)) == model.n_classes
+    assert bool(found.hierarchy) == bool(model.source.hierarchy.edges)
+    if name != "mixed":
+        assert sorted(column.tolist() for column in found.q.entries.T) == sorted(
+            column.tolist() for column in model.q.entries.T
+        )
+        assert set(found.rules[6:]) == {model.source.rules[0].name}
+
+
+@pytest.mark.parametrize("rule", ["dina", "crum", "rrum", "acdm"])
+def test_fix_writes_the_intended_rule(rule):
+    result = verified(golden("lcdm"), Spec(SMALL_Q, rule=rule))
+    assert [(each.code, each.item) for each in graded(result)] == [
+        ("wrong-rule", f"q{n}") for n in (7, 8, 9, 10)
+    ]
+    again = verified(result.fixed.text, Spec(SMALL_Q, rule=rule))
+    assert again.ok and set(again.inferred.rules[6:]) == {rule}
+
+
+def test_what_is_merely_unusual_is_an_error_only_against_the_intention():
+    def errors(name, **stated):
+        return [each.code for each in graded(verified(golden(name), Spec(**stated)))]
+
+    q = pd.read_csv(SMALL_Q, index_col=0)
+    assert (
+        errors("unconstrained")
+        == errors("unconstrained", q=q)
+        == errors("unconstrained", rule="lcdm", monotone=False)
+        == []
+    )
+    assert errors("unconstrained", rule="lcdm") == ["no-order-constraints"]
+    assert errors("lcdm", monotone=False) == ["needless-constraint"]
+    assert errors("lcdm", hierarchy="add -> carry") == ["wrong-hierarchy"]
+    assert errors("two_way", structure="saturated") == ["wrong-structure"]
+    assert errors("lcdm", q=q[["borrow", "add", "carry"]][::-1]) == []
+    q.loc["q1", "carry"] = 1
+    assert errors("lcdm", q=q) == ["wrong-attributes"]
+
+
+def test_names_are_held_to_the_data_file(tmp_path):
+    path = mg.generate(
+        SMALL_Q, tmp_path / "m.inp", simulated(mg.specify(SMALL_Q), 80), start_values=False
+    ).path
+    text = path.read_text()
+    assert mg.verify(path).findings == ()
+    for names in ("NAMES = id age q1-q10", "NAMES = q1-q10 id"):
+        path.write_text(text.replace("NAMES = id q1-q10", names))
+        assert [(each.code, each.text) for each in graded(mg.verify(path))] == [
+            ("names-mismatch", f"{names};")
+        ]
+
+
+def test_a_cut_comment_is_a_note_and_cut_code_an_error(shared):
+    result = verified(golden("lcdm").replace("l1_11>0;", "l1_11>0; !" + "x" * 90))
+    assert result.ok and "long-comment" in {each.code for each in graded(result, "note")}
+    assert [(f.code, f.line) for f in graded(mg.verify(shared / "mplus/errors/c2_bully.out"))] == [
+        ("line-too-long", 10)
+    ]
+
+
+def test_fix_never_replaces_a_file(tmp_path):
+    path = tmp_path / "a.inp"
+    path.write_text(golden("lcdm").replace("l1_11>0;", ""))
+    (tmp_path / "b.inp").write_text("other work")
+    assert [
+        cli("verify", path, "--fix", tmp_path / name).exit_code
+        for name in ("a.inp", "b.inp", "c.inp")
+    ] == [2, 2, 1]
+    assert cli("verify", tmp_path / "c.inp", "--data", ECPE_DATA).exit_code == 0
