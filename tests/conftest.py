@@ -50,7 +50,7 @@ def ecpe():
 
 @pytest.fixture(scope="session")
 def peer(shared):
-    """A reference case: the R package's results, and our own unconstrained fit of the same model."""
+    """A reference case: the R packages' results, and our own fit of the same model."""
 
     @cache
     def case(name):

@@ -1,4 +1,4 @@
-"""Our own small models: one for each rule and hierarchy shape, and what the tests draw at random."""
+"""Our own small models: one for each rule and hierarchy shape, and random ones."""
 
 import re
 

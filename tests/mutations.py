@@ -272,11 +272,41 @@ class Mutator:
         )
 
     MISTAKES = (
-        wrong_label, wrong_label, other_items_label, unknown_label, missing_label, wrong_item, missing_term, extra_term, wrong_term, wrong_sign,
-        missing_equation, wrong_left_side, missing_constraint, reversed_constraint, wrong_constraint, needless_constraint, undefined_name,
-        undeclared_name, mistyped_declaration, unused_name, duplicate_name, collision, long_line, missing_semicolon, class_count,
-        wrong_heading, duplicate_profile, wrong_class_mean, wrong_class_mean, wrong_interaction, wrong_interaction, wrong_bound, bad_start, unidentified,
-    )  # fmt: skip
+        wrong_label,
+        wrong_label,
+        other_items_label,
+        unknown_label,
+        missing_label,
+        wrong_item,
+        missing_term,
+        extra_term,
+        wrong_term,
+        wrong_sign,
+        missing_equation,
+        wrong_left_side,
+        missing_constraint,
+        reversed_constraint,
+        wrong_constraint,
+        needless_constraint,
+        undefined_name,
+        undeclared_name,
+        mistyped_declaration,
+        unused_name,
+        duplicate_name,
+        collision,
+        long_line,
+        missing_semicolon,
+        class_count,
+        wrong_heading,
+        duplicate_profile,
+        wrong_class_mean,
+        wrong_class_mean,
+        wrong_interaction,
+        wrong_interaction,
+        wrong_bound,
+        bad_start,
+        unidentified,
+    )
 
     def mistakes(self, count):
         while count:
@@ -404,7 +434,7 @@ def verified(text, spec=None):
 
 
 def try_mistakes(name, text, count, seed, spec=None):
-    """One row for each edit that is a mistake: whether it was found, where, and whether it was mended."""
+    """A row for each edit: whether it is a mistake, and was found, placed and mended."""
     model = model_of(text)
     usual = {(each.code, each.item) for each in verified(text, spec).findings}
     rows = []

@@ -132,7 +132,10 @@ def test_results_show_in_a_notebook_with_text_escaped(tmp_path):
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys, mplusgen.cli.app; sys.exit(any(m in sys.modules for m in ('numpy', 'pandas', 'lark')))"
+    code = (
+        "import sys, mplusgen.cli.app; sys.exit(any(m in sys.modules for m in ('numpy', 'pandas',"
+        " 'lark')))"
+    )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
     assert all(getattr(mg, name) for name in mg.__all__)
 

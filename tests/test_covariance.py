@@ -102,7 +102,9 @@ def assert_errors(fit, kind, expected, groups):
         ["item", "label"]
     )["se"]
     for item, errors in expected.items():
-        ours = [table[item, f"P({group})"] for group in np.atleast_1d(groups[item])]
+        own = table[item]
+        gate = {"eta=0": own.iloc[0], "eta=1": own.iloc[-1]}
+        ours = [gate.get(group) or own[f"P({group})"] for group in groups[item]]
         assert ours == pytest.approx(errors, rel=0.005), (kind, item)
 
 

@@ -21,10 +21,25 @@ from mplusgen.model.links import expit
 
 REFERENCE = pd.read_csv(FIXTURES / "ecpe_reference.tsv", sep="\t", quoting=3)
 CASES = [
-    "ecpe_acdm", "ecpe_dina", "ecpe_dino", "ecpe_gdina", "ecpe_gdina_mono", "ecpe_hierarchy", "ecpe_lcdm", "ecpe_lcdm_mono", "ecpe_llm",
-    "ecpe_mcar10_gdina", "ecpe_rrum", "fraction_dina", "mdm_gdina", "sim10GDINA_dina", "sim10GDINA_gdina", "sim30GDINA_dina",
-    "sim30GDINA_gdina", "timss07_domains_missing_gdina",
-]  # fmt: skip
+    "ecpe_acdm",
+    "ecpe_dina",
+    "ecpe_dino",
+    "ecpe_gdina",
+    "ecpe_gdina_mono",
+    "ecpe_hierarchy",
+    "ecpe_lcdm",
+    "ecpe_lcdm_mono",
+    "ecpe_llm",
+    "ecpe_mcar10_gdina",
+    "ecpe_rrum",
+    "fraction_dina",
+    "mdm_gdina",
+    "sim10GDINA_dina",
+    "sim10GDINA_gdina",
+    "sim30GDINA_dina",
+    "sim30GDINA_gdina",
+    "timss07_domains_missing_gdina",
+]
 
 
 def plain_loglikelihood(model, values, answers):

@@ -20,20 +20,26 @@ FORMS = {
     "Windows": lambda text: text.replace("\n", "\r\n").encode("cp1252"),
     "old Mac": lambda text: text.replace("\n", "\r").encode(),
     "Unicode text": lambda text: text.replace(",", "\t").encode("utf-16"),
-    "semicolons": lambda text: (
-        "sep=;\n" + text.replace(",1", ",1.0").replace(",", ";").replace(".", ",")
-    ).encode(),
-    "titles": lambda text: (
-        "Autumn test,,\nExported 2 May, by hand\n\n" + text.replace("\n", "\n\n") + ",,,\n"
-    ).encode(),
+    "semicolons": (
+        lambda text: (
+            "sep=;\n" + text.replace(",1", ",1.0").replace(",", ";").replace(".", ",")
+        ).encode()
+    ),
+    "titles": (
+        lambda text: (
+            "Autumn test,,\nExported 2 May, by hand\n\n" + text.replace("\n", "\n\n") + ",,,\n"
+        ).encode()
+    ),
     "padding": lambda text: text.replace(",", " ,\u00a0").encode(),
     "empty columns": lambda text: text.replace("\n", ",,\n").encode(),
     "logical": lambda text: (
         text.replace(",1", ",TRUE").replace(",0", ",FALSE").replace(",,", ",NA,").encode()
     ),
-    "quoted": lambda text: "\n".join(
-        ",".join(f'"{c}"' for c in line.split(",")) for line in text.split()
-    ).encode(),
+    "quoted": (
+        lambda text: "\n".join(
+            ",".join(f'"{c}"' for c in line.split(",")) for line in text.split()
+        ).encode()
+    ),
     "blanks": lambda text: text.replace(",,", ",.,").replace(",", "   ").encode(),
 }
 
@@ -158,9 +164,8 @@ def test_a_spec_is_relative_to_itself_and_options_win(tmp_path):
     written(tmp_path, Q, "tables/q.csv")
     spec = written(
         tmp_path,
-        "q = 'tables\\q.csv'\r\nmodel = 'DINA'\r\nhierarchy = 'Größe → b'\r\n[items]\r\nI3 = 'C-RUM'".encode(
-            "utf-8-sig"
-        ),
+        "q = 'tables\\q.csv'\r\nmodel = 'DINA'\r\nhierarchy = 'Größe → b'\r\n[items]\r\nI3 ="
+        " 'C-RUM'".encode("utf-8-sig"),
         "s.toml",
     )
     assert [rule.name for rule in mg.specify(spec, rule="dino").source.rules] == [

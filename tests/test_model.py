@@ -84,7 +84,7 @@ def test_rules_follow_their_textbook_formulas():
 
 @pytest.mark.parametrize("size", [2, 3, 4, 6])
 def test_reduced_rum_is_the_papers_logit_form(size):
-    """Chiu and Köhn's conversions and upper bound, with (1 + e^b0) where the K = 4 bound misprints it."""
+    """Chiu and Köhn's conversions and bound, with (1 + e^b0) where the K = 4 bound misprints it."""
     model = one_item(size, rule="rrum")
     values = interior(model)
     named, b0, b = model.named(values), values[0], values[1 : size + 1]

@@ -124,7 +124,10 @@ def edited(shared, tmp_path, name, old, new):
 
 def test_odd_but_harmless_changes_to_an_output(shared, tmp_path):
     name, done = "ecpe/lcdm.out", b"THE MODEL ESTIMATION TERMINATED NORMALLY"
-    notice = b"     ONE OR MORE PARAMETERS WERE FIXED TO AVOID\n     SINGULARITY OF THE INFORMATION MATRIX.\n\n"
+    notice = (
+        b"     ONE OR MORE PARAMETERS WERE FIXED TO AVOID\n     SINGULARITY OF THE INFORMATION"
+        b" MATRIX.\n\n"
+    )
     assert "mplus-singular" in codes(edited(shared, tmp_path, name, done, notice + done))
     for old, new in [
         (b"MODEL RESULTS\n", b"SOME SECTION OF THE FUTURE\n\n  1 2 three\n\nMODEL RESULTS\n"),
@@ -200,9 +203,18 @@ def test_the_estimator_sets_the_standard_errors(copied, estimator, kind):
 
 @pytest.mark.parametrize(
     "name",
-    ["dcmbook/ex9.2.out", "dcmbook/ex9.3.out", "immerse/bully/c1_bully.out", "immerse/bully/c3_bully.out", "immerse/class/class.out",
-     "immerse/3step/one.out", "immerse/patterns/patterns.out", "immerse/distals/c3_enum.out", "mplusautomation/LCA2.out"],
-)  # fmt: skip
+    [
+        "dcmbook/ex9.2.out",
+        "dcmbook/ex9.3.out",
+        "immerse/bully/c1_bully.out",
+        "immerse/bully/c3_bully.out",
+        "immerse/class/class.out",
+        "immerse/3step/one.out",
+        "immerse/patterns/patterns.out",
+        "immerse/distals/c3_enum.out",
+        "mplusautomation/LCA2.out",
+    ],
+)
 def test_check_agrees(shared, name):
     found = cli_json("check", shared / "mplus" / name)
     check = found["crosscheck"]

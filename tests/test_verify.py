@@ -162,11 +162,20 @@ def item_7(statements):
     [
         "t7_2<t7_1; t7_3<t7_1; t7_4<t7_2; t7_4<t7_3;",
         "NEW(a b c1 d); t7_1=-a; t7_2=-b; t7_3=-c1; t7_4=-d; b>a; c1>a; d>b; d>c1;",
-        "NEW(u a b i); t7_1=-(u-a-b+i); t7_2=-(u-a+b-i); t7_3=-(u+a-b-i);\nt7_4=-(u+a+b+i); a>i; b>i; a>-i; b>-i;",
-        "NEW(top a b i); t7_4=-top; t7_3=-(top-b); t7_2=-(top-a);\n0=t7_1+top-a-b-i; a>0; b>0; i>-a; i>-b;",
+        (
+            "NEW(u a b i); t7_1=-(u-a-b+i); t7_2=-(u-a+b-i); t7_3=-(u+a-b-i);\nt7_4=-(u+a+b+i);"
+            " a>i; b>i; a>-i; b>-i;"
+        ),
+        (
+            "NEW(top a b i); t7_4=-top; t7_3=-(top-b); t7_2=-(top-a);\n0=t7_1+top-a-b-i; a>0; b>0;"
+            " i>-a; i>-b;"
+        ),
         "NEW(z a b i); t7_1=-z; t7_2=-(z+b); t7_3=-(z+a); t7_4=-(z+a+b+i);\nb=a; i=-a; a>0;",
         "NEW(z a); t7_1=-z; t7_2=-(z+a); t7_3=-(z+a); t7_4=-(z+2*a); a>0.001; z>-15;",
-        "NEW(p*.8 r*.5 s*.5); t7_1=LOG(1/(p*r*s)-1); t7_2=LOG(1/(p*r)-1);\nt7_3=LOG(1/(p*s)-1); t7_4=LOG(1/p-1); r<1; s<1; p<1;",
+        (
+            "NEW(p*.8 r*.5 s*.5); t7_1=LOG(1/(p*r*s)-1); t7_2=LOG(1/(p*r)-1);\nt7_3=LOG(1/(p*s)-1);"
+            " t7_4=LOG(1/p-1); r<1; s<1; p<1;"
+        ),
     ],
     ids=[
         "thresholds",

@@ -50,12 +50,13 @@ class Classification(Result):
 def classify(
     fit: Fit, responses: Responses, posteriors: bool, findings: tuple[Finding, ...] = ()
 ) -> Classification:
-    """Somebody with no answers gets the class proportions. Plain classes always get `posteriors`."""
+    """Somebody with no answers gets the prior. Plain classes always get `posteriors`."""
     model, values = fit.model, responses.values
     posteriors = posteriors or not model.attributes
     if posteriors and len(values) * model.n_classes > _MOST_POSTERIORS:
         raise InputError(
-            f"Posteriors for every class are limited to {_MOST_POSTERIORS:,} values. Leave them out."
+            f"Posteriors for every class are limited to {_MOST_POSTERIORS:,} values. Leave them "
+            "out."
         )
     best, chance = np.empty(len(values), dtype=np.int32), np.empty(len(values))
     profiles = model.profiles.T.astype(float)
@@ -77,9 +78,11 @@ def classify(
         f"p_{name}" for name in model.classes if posteriors
     ]
     columns = {
-        key: np.arange(len(values)) + 1
-        if responses.ids is None
-        else pd.Series(responses.ids, dtype=object),
+        key: (
+            np.arange(len(values)) + 1
+            if responses.ids is None
+            else pd.Series(responses.ids, dtype=object)
+        ),
         "profile": pd.Series(np.array(model.classes, dtype=object)[best], dtype=object),
         "probability": chance,
         **dict(zip(headings, table, strict=True)),
@@ -91,7 +94,8 @@ def classify(
             Finding(
                 "no-answers",
                 "warning",
-                f"{blank:,} respondent(s) answered no item. They are flagged, and have the class proportions as their probabilities.",
+                f"{blank:,} respondent(s) answered no item. They are flagged, and have the class "
+                "proportions as their probabilities.",
             ),
         )
     counts = pd.DataFrame(

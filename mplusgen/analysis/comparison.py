@@ -48,11 +48,15 @@ class Comparison(Result):
         return dict(vars(self))
 
     def sections(self) -> list[Section]:
-        notes = [f"{row.model}: no M2: {row.note}" for row in self.models.itertuples() if row.note]
+        notes = [
+            f"{name}: no M2: {note}"
+            for name, note in self.models[["model", "note"]].to_numpy()
+            if note
+        ]
         reasons = [
-            f"{row.small} and {row.large}: {row.note}"
-            for row in self.tests.itertuples()
-            if row.note
+            f"{a} and {b}: {note}"
+            for a, b, note in self.tests[["small", "large", "note"]].to_numpy()
+            if note
         ]
         tests = (
             self.tests[self.tests["statistic"].notna()]
@@ -106,7 +110,10 @@ def compare(
             test = _test(fits[small], fits[large], replications, seed, progress)
         else:
             test = {"note": "no test, since the data are not the same."}
-            message = f"{small} and {large} were not fitted to the same data, so their likelihoods, AIC and BIC cannot be compared."
+            message = (
+                f"{small} and {large} were not fitted to the same data, so their likelihoods, AIC "
+                "and BIC cannot be compared."
+            )
             findings.append(Finding("different-data", "warning", message))
         tests.append(dict.fromkeys(_TEST_COLUMNS) | {"small": small, "large": large} | test)
     numbers = dict.fromkeys(
@@ -128,9 +135,8 @@ def _test(
     )
     nested = nesting(small, large.model) if df else None
     if nested is None:
-        return {
-            "note": f"no test, since {'neither is nested in the other' if df else 'they have equally many parameters'}. Use AIC or BIC."
-        }
+        why = "neither is nested in the other" if df else "they have equally many parameters"
+        return {"note": f"no test, since {why}. Use AIC or BIC."}
     if statistic < -0.02:
         return {"note": "no test: the larger model fits worse, so it has not reached its maximum."}
     found: dict[str, Any] = {"statistic": max(statistic, 0.0), "df": df}
@@ -139,7 +145,8 @@ def _test(
             small, large, nested, statistic, replications, seed, progress
         )
     note = (
-        "order constraints can put the smaller model on the larger one's boundary, where this p errs on the high side."
+        "order constraints can put the smaller model on the larger one's boundary, where this p "
+        "errs on the high side."
         if is_ordered(large.model)
         else None
     )

@@ -16,7 +16,10 @@ _FEWEST_ITEMS = 3
 def identification_findings(model: Model) -> Iterator[Finding]:
     n_items, q, names = len(model.items), model.q, model.attributes
     if n_items < 60 and model.n_parameters >= 2**n_items:
-        message = f"The model has {model.n_parameters} parameters, but {n_items} items give only {2**n_items - 1} free pattern frequencies, so it is not identified."
+        message = (
+            f"The model has {model.n_parameters} parameters, but {n_items} items give only "
+            f"{2**n_items - 1} free pattern frequencies, so it is not identified."
+        )
         yield Finding(
             "too-many-parameters",
             "warning",
@@ -26,11 +29,17 @@ def identification_findings(model: Model) -> Iterator[Finding]:
     if q is None:
         return
     if len(names) > n_items:
-        message = f"The Q-matrix has more attributes ({len(names)}) than items ({n_items}). Is it transposed?"
+        message = (
+            f"The Q-matrix has more attributes ({len(names)}) than items ({n_items}). Is it "
+            "transposed?"
+        )
         yield Finding("transposed-q", "warning", message, mend="Give it one row per item.")
     for name, count in zip(names, q.entries.sum(axis=0), strict=True):
         if count < _FEWEST_ITEMS:
-            message = f"Only {count} item(s) measure {name}. It takes at least {_FEWEST_ITEMS} to identify an attribute."
+            message = (
+                f"Only {count} item(s) measure {name}. It takes at least {_FEWEST_ITEMS} to "
+                "identify an attribute."
+            )
             yield Finding(
                 "few-items",
                 "warning",
@@ -41,7 +50,10 @@ def identification_findings(model: Model) -> Iterator[Finding]:
         gap = model.profiles[:, a] - model.profiles[:, b]
         # A prerequisite is told from its dependent by the hierarchy itself.
         if np.array_equal(q.entries[:, a], q.entries[:, b]) and gap.min() < 0 < gap.max():
-            message = f"{names[a]} and {names[b]} are measured by the same items, so they cannot be told apart."
+            message = (
+                f"{names[a]} and {names[b]} are measured by the same items, so they cannot be told "
+                "apart."
+            )
             yield Finding(
                 "confounded-attributes",
                 "warning",
@@ -53,8 +65,10 @@ def identification_findings(model: Model) -> Iterator[Finding]:
         differing = model.profiles != model.profiles[first[kind]]
         twin = int(differing.any(axis=1).argmax())
         message = (
-            f"The {model.n_classes:,} profiles give only {len(first):,} distinct sets of response probabilities: {model.classes[first[kind[twin]]]} and "
-            f"{model.classes[twin]}, for one, are alike. So for some people the data say nothing about {listed(compress(names, differing.any(axis=0)), 20)}."
+            f"The {model.n_classes:,} profiles give only {len(first):,} distinct sets of response "
+            f"probabilities: {model.classes[first[kind[twin]]]} and {model.classes[twin]}, for "
+            "one, are alike. So for some people the data say nothing about "
+            f"{listed(compress(names, differing.any(axis=0)), 20)}."
         )
         yield Finding(
             "identical-profiles",

@@ -45,8 +45,10 @@ class M2(Result):
             p = "p < .001" if (self.p or 0) < 0.001 else f"p = {self.p:.3f}"
             lines = [
                 f"M2 = {self.statistic:.2f} on {self.df} df, {p}",
-                f"RMSEA2 = {self.rmsea:.4f}, 90% interval {self.rmsea_ci[0]:.4f} to "
-                f"{self.rmsea_ci[1]:.4f}: {verdict} (below .030 is excellent, below .045 good)",
+                (
+                    f"RMSEA2 = {self.rmsea:.4f}, 90% interval {self.rmsea_ci[0]:.4f} to "
+                    f"{self.rmsea_ci[1]:.4f}: {verdict} (below .030 is excellent, below .045 good)"
+                ),
             ]
             if self.df != self.df_by_count:
                 lines.append(
@@ -86,7 +88,7 @@ def _m2(fit: Fit) -> M2:
     columns = np.column_stack([left[:, :rank], moments.observed - moments.implied])
     whitened = solve_triangular(root, columns, lower=True, check_finite=False)
     # What is left of the whitened residuals once the parameters' directions are taken out.
-    statistic, df = float(np.linalg.qr(whitened, mode="r")[-1, -1] ** 2), count - rank
+    statistic, df = float(np.asarray(np.linalg.qr(whitened, mode="r"))[-1, -1] ** 2), count - rank
 
     def rmsea(noncentrality: float) -> float:
         return math.sqrt(max(noncentrality, 0.0) / (data.n * df))

@@ -23,7 +23,7 @@ class Nesting:
 
 
 def item_order(small: Model, large: Model) -> list[int]:
-    """By name where both have the same names; otherwise by position, which the margins then check."""
+    """By name where both have the same names, else by position, which the margins check."""
     same = sorted(small.items) == sorted(large.items)
     return (
         [large.items.index(item) for item in small.items] if same else list(range(len(small.items)))

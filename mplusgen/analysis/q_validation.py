@@ -30,7 +30,10 @@ class QValidation(Result):
 
     def sections(self) -> list[Section]:
         lines = (
-            f"Vectors read: {', '.join(self.attributes)}. Each suggestion is the simplest with a PVAF above {self.threshold:g}.",
+            (
+                f"Vectors read: {', '.join(self.attributes)}. Each suggestion is the simplest with "
+                f"a PVAF above {self.threshold:g}."
+            ),
             "These are hints from the data. Change a row only where the item's content agrees.",
         )
         return [Section("Q-matrix validation", self.suggestions, lines)]
@@ -43,7 +46,8 @@ def validate_q(fit: Fit, threshold: float) -> QValidation:
     size = len(q.attributes)
     if size > _MOST_ATTRIBUTES or not 0 < threshold < 1:
         raise InputError(
-            f"Q-matrix validation takes at most {_MOST_ATTRIBUTES} attributes, and a threshold between 0 and 1."
+            f"Q-matrix validation takes at most {_MOST_ATTRIBUTES} attributes, and a threshold "
+            "between 0 and 1."
         )
     right, asked, members = class_counts(fit)
     shares = np.maximum(members / members.sum(), 1e-300)

@@ -17,7 +17,7 @@ from mplusgen.results import Result, Section
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Reliability(Result):
-    """`accuracy` and `consistency` are of the most likely profile, and in `attributes` of its digits.
+    """Accuracy and consistency are of the likeliest profile, and in `attributes` of its digits.
 
     `basis` says whose answers they rest on.
     """

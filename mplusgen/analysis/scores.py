@@ -89,7 +89,10 @@ class Scores(Result):
             if wide and self.by_mastered is not None
             else self.summary
         )
-        title = f"P(score) on {len(self.items)} items, by {'number of attributes mastered' if wide else 'profile'}"
+        title = (
+            f"P(score) on {len(self.items)} items, by "
+            f"{'number of attributes mastered' if wide else 'profile'}"
+        )
         sections = [
             Section(title, shown.reset_index()),
             Section("Scores: mean, spread and percentiles", summary),
@@ -102,14 +105,20 @@ class Scores(Result):
         }
         sections += [Section(title, table) for title, table in tables.items() if table is not None]
         if line := self.borderline:
-            text = f"Expected score of {' and '.join(line['profiles'])}: {line['expected_score']:.2f} (SD {line['sd']:.2f})"
+            text = (
+                f"Expected score of {' and '.join(line['profiles'])}: {line['expected_score']:.2f} "
+                f"(SD {line['sd']:.2f})"
+            )
             sections.append(Section("Borderline", lines=(text,)))
         if self.marginal is None:
             sections.append(
                 Section(
                     "Note",
                     lines=(
-                        "No class proportions were given, so there is no marginal distribution, screening or equating.",
+                        (
+                            "No class proportions were given, so there is no marginal distribution,"
+                            " screening or equating."
+                        ),
                     ),
                 )
             )
@@ -220,7 +229,7 @@ def distinct_headings(
 
 
 def equipercentile(short: Floats, full: Floats) -> Floats:
-    """The full-test score with the same percentile rank, each score spread over its unit interval."""
+    """The full-test score of equal percentile rank, each score spread over a unit interval."""
     edges = np.arange(len(full) + 1) - 0.5
 
     def from_below(x: Floats, y: Floats) -> Floats:
@@ -235,7 +244,8 @@ def _borderline(bank: ItemBank, table: Floats, profiles: Sequence[str]) -> dict[
     """Several profiles count equally."""
     if unknown := [profile for profile in profiles if profile not in bank.classes]:
         raise InputError(
-            f"{listed(unknown)} is not a profile of this model. Its profiles are {listed(bank.classes, 16)}."
+            f"{listed(unknown)} is not a profile of this model. Its profiles are "
+            f"{listed(bank.classes, 16)}."
         )
     mean, sd = _moments(table[[bank.classes.index(profile) for profile in profiles]].mean(axis=0))
     return {"profiles": list(profiles), "expected_score": float(mean), "sd": float(sd)}
@@ -244,7 +254,7 @@ def _borderline(bank: ItemBank, table: Floats, profiles: Sequence[str]) -> dict[
 def _observed(
     fit: Fit, chosen: Sequence[int], table: Floats
 ) -> tuple[pd.DataFrame | None, pd.DataFrame | None]:
-    """Each person counts towards each profile by their posterior: modal assignment would bias this."""
+    """People count towards each profile by their posteriors: modal assignment is biased."""
     data = fit.data
     complete = (data.values[:, list(chosen)] != MISSING).all(axis=1)
     if not data.mass[complete].any():
@@ -270,7 +280,7 @@ def _observed(
 def chosen_items(
     bank: ItemBank, items: str | Sequence[str] | None, attribute: str | None
 ) -> list[int]:
-    """Positions for names, lists with commas and ranges such as `E1-E10`, within an attribute's items."""
+    """Positions for names, lists and ranges such as `E1-E10`, within an attribute's items."""
 
     def position(name: str) -> int:
         if len(found := matching(name, bank.items)) != 1:
@@ -300,7 +310,8 @@ def chosen_items(
     if attribute is not None:
         if bank.measures is None or len(found := matching(attribute, bank.attributes)) != 1:
             raise InputError(
-                f"No Q-matrix here has the attribute {attribute!r}. The attributes are {listed(bank.attributes, 20) or 'none'}."
+                f"No Q-matrix here has the attribute {attribute!r}. The attributes are "
+                f"{listed(bank.attributes, 20) or 'none'}."
             )
         chosen = [k for k in chosen if bank.measures[k, found[0]]]
     if not chosen:

@@ -17,7 +17,7 @@ def holm(p: Floats) -> Floats:
 
 
 def scaled_difference(small: Fit, large: Fit) -> float | None:
-    """Satorra and Bentler's divisor of the likelihood ratio; None unless it is known and positive."""
+    """Satorra and Bentler's divisor of the likelihood ratio, if it is known and positive."""
     a, b = small.scaling, large.scaling
     if a is None or b is None:
         return None

@@ -1,4 +1,4 @@
-"""Item-level tests of reduced rules against the saturated model, and tests of linear restrictions."""
+"""Wald tests: of each item against the reduced rules, and of any linear restriction."""
 
 from __future__ import annotations
 
@@ -132,8 +132,8 @@ def item_tests(fit: Fit, kind: Kind | None, alpha: float, progress: Progress | N
     table.insert(7, "p_adjusted", holm(p))
     what = "the saturated model" + ("" if specified else " with a saturated structure")
     message = (
-        f"The tests need an interior estimate, so they rest on a refit of {what} without order constraints, "
-        f"from the given estimates (log-likelihood {saturated.loglikelihood:.3f})."
+        f"The tests need an interior estimate, so they rest on a refit of {what} without order "
+        f"constraints, from the given estimates (log-likelihood {saturated.loglikelihood:.3f})."
     )
     return Wald(
         table, dict(_selected(table, q, alpha)), saturated, (Finding("refitted", "note", message),)
@@ -167,7 +167,7 @@ def _wald(
             np.nan,
             f"a group's probability is {flag}; the likelihood ratio test can do without its error",
         )
-    # DINA and DINO are the same on any scale, but their statistics are not. The paper's is this one.
+    # DINA and DINO are the same on any scale, but their statistics are not. This is the paper's.
     link = IDENTITY if design.rule.gate else design.rule.link
     p = expit(saturated.logits[cells])
     return _quadratic(
@@ -233,7 +233,8 @@ def linear_test(
     used = [label for label, column in zip(labels, restriction.T, strict=True) if column.any()]
     if flagged := [f"{label} ({table['note'][label]})" for label in used if table["note"][label]]:
         raise InputError(
-            f"A Wald test needs interior estimates, unlike {listed(flagged)}. Refit with monotone=False."
+            f"A Wald test needs interior estimates, unlike {listed(flagged)}. Refit with "
+            "monotone=False."
         )
     # Restrictions that repeat each other count once.
     rows = split_space(restriction.T, np.eye(len(restriction)))[0].T

@@ -134,7 +134,9 @@ def wald_test(
         restrictions = [
             {str(k): v for k, v in row.items()} for row in restrictions.fillna(0).to_dict("records")
         ]
-    entries = [restrictions] if isinstance(restrictions, str | Mapping) else list(restrictions)
+    entries: list[Any] = (
+        [restrictions] if isinstance(restrictions, str | Mapping) else list(restrictions)
+    )
     forms = [
         _form(each, fit)
         for each in (
@@ -164,7 +166,8 @@ def _form(restriction: Any, fit: Fit) -> Mapping[str, float]:
     if not isinstance(restriction, str):
         if len(restriction) != fit.model.n_parameters:
             raise InputError(
-                f"A row of restrictions needs {fit.model.n_parameters} entries, one for each free parameter."
+                f"A row of restrictions needs {fit.model.n_parameters} entries, one for each free "
+                "parameter."
             )
         return dict(zip(fit.model.labels, restriction, strict=True))
     try:

@@ -101,7 +101,8 @@ def with_own_data(
         responses = responses_for(fit, data, Columns(**columns))
         if reason := mismatch(fit, responses):
             raise InputError(
-                f"These are not the responses that the model was fitted to: {reason}. Give those with --data."
+                f"These are not the responses that the model was fitted to: {reason}. Give those "
+                "with --data."
             )
     except InputError:
         if required or data is not None:
@@ -111,5 +112,5 @@ def with_own_data(
 
 
 def mistakes(fit: Fit) -> tuple[Finding, ...]:
-    """The warnings that a fit's syntax was mistyped, which go with each result that people act on."""
+    """Warnings that a fit's syntax was mistyped. They go with each result that people act on."""
     return tuple(each for each in fit.findings if each.code == "mistyped-model")

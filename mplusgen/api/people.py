@@ -1,4 +1,4 @@
-"""Scores, classifications and their reliability. Each takes a fit, an Mplus output or a saved fit."""
+"""Scores, classifications and their reliability, from a fit, an Mplus output or a saved fit."""
 
 import os
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ _TABLES = (".csv", ".tsv", ".xlsx", ".xlsm", ".txt")
 def _with_any_data(
     result: ResultSource, data: TableSource | None, q: TableSource | None, columns: dict[str, Any]
 ) -> Fit:
-    """`data` may be other people's here. Without it, the fit's own are used if they can be found."""
+    """`data` may be other people's here. Without it, the fit's own are used if found."""
     if data is None:
         return with_own_data(result, None, q, columns, required=False)
     fit = as_fit(result, q)
@@ -61,7 +61,8 @@ def score_distribution(
     ):
         if data is not None:
             raise InputError(
-                "Observed scores need a fitted model, and this is a table of parameters. Leave --data out."
+                "Observed scores need a fitted model, and this is a table of parameters. Leave "
+                "--data out."
             )
         bank = read_item_bank(result, Spec(q=q, rule=rule, hierarchy=hierarchy))
     else:
@@ -109,7 +110,10 @@ def classify(
         for item, top in zip(responses.items, responses.values.max(axis=0), strict=True)
         if top < 0
     ]:
-        message = f"The data have no column, or no answers, for {listed(unasked, 12)}. These items count as not asked."
+        message = (
+            f"The data have no column, or no answers, for {listed(unasked, 12)}. These items count "
+            "as not asked."
+        )
         findings.append(
             Finding(
                 "unanswered-items",

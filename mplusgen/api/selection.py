@@ -52,7 +52,8 @@ def write_selection(
             and not (_MARK in before and (each == path or each.name in before))
         ):
             raise InputError(
-                f"{each.name} exists and was not written by an earlier selection. Choose another name, or use --force."
+                f"{each.name} exists and was not written by an earlier selection. Choose another "
+                "name, or use --force."
             )
     spec = Spec(
         q_path,

@@ -37,7 +37,7 @@ class FailedRun(ModelError):
 
 
 def _source(path: PathLike) -> Source:
-    """An input file, or the input that an output echoes, with the line numbers of the file given."""
+    """An input, or the input that an output echoes, with the line numbers of the file given."""
     text = read_text(path)
     if not is_output(text):
         return Source.of(Path(path), text)
@@ -47,7 +47,7 @@ def _source(path: PathLike) -> Source:
 
 
 def read(path: PathLike, *, q: TableSource | None = None) -> ListedFit | Output:
-    """An Mplus output as a `Fit`. It needs no data; `q` names a foreign output's items and attributes.
+    """An Mplus output as a `Fit`. It needs no data. `q` names foreign items and attributes.
 
     A failed run, or another kind of model, gives an `Output` with its tables and findings instead.
     """
@@ -67,7 +67,7 @@ def usable(found: ListedFit | Output) -> ListedFit:
 
 
 def export_tables(found: ListedFit | Output, folder: Path) -> list[Path]:
-    """Each table as a CSV file named after the output, with the saved posteriors if they are there."""
+    """Each table as a CSV file named after the output, with any saved posteriors."""
     tables = found.tables()
     if isinstance(found, ListedFit) and (posteriors := found.posteriors) is not None:
         tables["posteriors"] = posteriors
@@ -93,15 +93,15 @@ def run(
     progress: Progress | None = None,
     warn: Warn | None = None,
 ) -> Fit:
-    """Fit Mplus syntax natively, exactly as it is written, and write `X.native.out` (or `output`)."""
+    """Fit Mplus syntax natively, exactly as written, and write `X.native.out` (or `output`)."""
     from mplusgen.mplus.writer.native_listing import listing_path, write_listing
 
     stated = None if q is None else read_qmatrix(q)
     syntax = read_syntax(_source(path), stated)
     target = listing_path(Path(path), None if output is None else Path(output))
-    earlier = read_output(path) if is_output(read_text(path)) else None
+    earlier = read_output(path).listing if is_output(read_text(path)) else None
     columns = Columns(id, missing, weight, frequency, cluster)
-    responses = find_responses(syntax, earlier and earlier.listing, data, columns)
+    responses = find_responses(syntax, earlier, data, columns)
     setup = syntax.program.setup
     model, warnings = as_meant(syntax.model, syntax.program.source, stated)
     result = fit_model(model, responses, starts, seed, progress, warn)

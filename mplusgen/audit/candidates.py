@@ -15,7 +15,7 @@ _MOST = 12
 def labellings(
     unit: Unit, classes: Classes, pool: list[str], intended: tuple[int, ...] | None
 ) -> list[tuple[str, ...]]:
-    """The nearest labellings in which each attribute group, or each side of a gate, has one label."""
+    """The nearest labellings in which each group, or each side of a gate, has one label."""
     codes = np.array(
         [pool.index(label) if label in pool else -1 - k for k, label in enumerate(unit.labels)]
     )
@@ -61,7 +61,7 @@ def labellings(
 
 
 def _matchings(cells: Ints, codes: Ints, n_labels: int) -> Iterator[Ints]:
-    """The best match of cells to labels, and its rivals in which a changed class keeps its label."""
+    """The best match of cells to labels, and rivals in which a changed class keeps its label."""
     from scipy.optimize import linear_sum_assignment
 
     counts = np.zeros((cells.max() + 1, n_labels))

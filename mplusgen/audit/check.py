@@ -35,7 +35,10 @@ class Cost(Result):
         return dict(vars(self))
 
     def sections(self) -> list[Section]:
-        line = f"The mended model ({self.n_parameters} parameters) has a log-likelihood of {self.loglikelihood:.3f}, a change of {self.gain:+.3f}."
+        line = (
+            f"The mended model ({self.n_parameters} parameters) has a log-likelihood of "
+            f"{self.loglikelihood:.3f}, a change of {self.gain:+.3f}."
+        )
         return [
             Section(
                 "What the mistakes cost: the estimates that move most",

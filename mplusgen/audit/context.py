@@ -105,6 +105,7 @@ def lattice(attributes: tuple[str, ...], profiles: Ints) -> tuple[Hierarchy, Int
     except InputError:
         permitted = profiles[:0]
     present = {row.tobytes() for row in profiles}
-    return hierarchy, permitted[
-        np.array([row.tobytes() not in present for row in permitted], dtype=bool)
-    ]
+    return (
+        hierarchy,
+        permitted[np.array([row.tobytes() not in present for row in permitted], dtype=bool)],
+    )

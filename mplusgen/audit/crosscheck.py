@@ -25,7 +25,7 @@ from mplusgen.results import Result, Section
 
 @dataclass(frozen=True, repr=False)
 class Crosscheck(Result):
-    """`verdict` is agree, stopped-short, local-maximum, different-data, different-model or undecided.
+    """The `verdict`s are listed in docs/checking.md.
 
     Differences are the largest between the output and the native maximum nearest to it.
     """
@@ -58,7 +58,7 @@ class Crosscheck(Result):
         }
         rows = {key: each for key, each in rows.items() if each is not None}
         table = pd.DataFrame(
-            {"compared": rows.keys(), "value": pd.Series(rows.values(), dtype=object)}
+            {"compared": rows.keys(), "value": np.array(list(rows.values()), dtype=object)}
         )
         return [Section("Cross-check against the native fit", table, (self.explanation,))]
 
@@ -88,17 +88,26 @@ def crosscheck(
     verdict, explanation, mend = "agree", f"{who} and the native fit agree.", None
     if fit.n_parameters != fit.model.n_parameters:
         verdict = "different-model"
-        explanation = f"{who} counts {fit.n_parameters} parameters, but the statements as read here give {fit.model.n_parameters}."
+        explanation = (
+            f"{who} counts {fit.n_parameters} parameters, but the statements as read here give "
+            f"{fit.model.n_parameters}."
+        )
     elif best is searched:
         verdict, mend = (
             "local-maximum",
             "Rerun Mplus with more starts, or from the native estimates (`mplusgen run`).",
         )
-        explanation = f"{who} stopped at or near a local maximum: other starts reach a log-likelihood {shortfall:.3f} higher."
+        explanation = (
+            f"{who} stopped at or near a local maximum: other starts reach a log-likelihood "
+            f"{shortfall:.3f} higher."
+        )
     elif shortfall > SAME_MAXIMUM:
         verdict, mend = (
             "stopped-short",
-            "Rerun Mplus with its default convergence criteria, or tighter ones, and more MITERATIONS.",
+            (
+                "Rerun Mplus with its default convergence criteria, or tighter ones, and more "
+                "MITERATIONS."
+            ),
         )
         criterion = fit.listing.statistics.get("criterion", 0.0)
         loose = (
@@ -106,10 +115,16 @@ def crosscheck(
             if criterion > 1e-6
             else ""
         )
-        explanation = f"{who} stopped short of the maximum: from its estimates the log-likelihood rises by {shortfall:.3f}.{loose}"
+        explanation = (
+            f"{who} stopped short of the maximum: from its estimates the log-likelihood rises by "
+            f"{shortfall:.3f}.{loose}"
+        )
     elif not nearest.converged or shortfall < -max(SAME_MAXIMUM, tolerance):
         verdict = "undecided"
-        explanation = "The native fit did not converge, or ended below the output, whose estimates may break a constraint."
+        explanation = (
+            "The native fit did not converge, or ended below the output, whose estimates may break "
+            "a constraint."
+        )
 
     findings = [] if verdict == "agree" else [Finding(verdict, "error", explanation, mend=mend)]
     probability, proportion = (
@@ -122,19 +137,28 @@ def crosscheck(
             max(probability, proportion),
             0.01,
             "flat-likelihood",
-            "Some probabilities or proportions differ by {:.3f} at the same likelihood, so the data hardly determine them.",
+            (
+                "Some probabilities or proportions differ by {:.3f} at the same likelihood, so the "
+                "data hardly determine them."
+            ),
         ),
         (
             errors,
             0.1,
             "standard-errors-differ",
-            "Some standard errors differ by {:.0%}, as they can near a bound or a nearly empty class.",
+            (
+                "Some standard errors differ by {:.0%}, as they can near a bound or a nearly empty "
+                "class."
+            ),
         ),
         (
             posterior,
             0.01,
             "posteriors-differ",
-            "The saved posteriors differ by up to {:.3f}: the SAVEDATA file may be from another run.",
+            (
+                "The saved posteriors differ by up to {:.3f}: the SAVEDATA file may be from another"
+                " run."
+            ),
         ),
     ]
     findings += [

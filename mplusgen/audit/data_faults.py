@@ -26,12 +26,9 @@ def data_faults(context: Context) -> Iterator[Fault]:
         )
         return
     path = locate(setup.path("DATA"), context.source.path.parent)
-    if (
-        isinstance(given, str | Path)
-        and Path(given).suffix.lower() != ".xlsx"
-        and not has_header(read_text(given), setup)
-    ):
-        path = Path(given)
+    if isinstance(given, str | Path):
+        table = Path(given).suffix.lower() in ((".xlsx", ".csv") if path else (".xlsx",))
+        path = path if table or has_header(read_text(given), setup) else Path(given)
     if path is None:
         yield option.fault(
             "no-data", "The data file is not here, so NAMES was not checked against it.", "note"
@@ -55,7 +52,10 @@ def data_faults(context: Context) -> Iterator[Fault]:
         )
         return
     if min(records.fields) > len(setup.names):
-        message = f"{path.name} has {min(records.fields)} values on a line and NAMES lists {len(setup.names)}. Mplus ignores the last ones."
+        message = (
+            f"{path.name} has {min(records.fields)} values on a line and NAMES lists "
+            f"{len(setup.names)}. Mplus ignores the last ones."
+        )
         yield names.fault(
             "names-mismatch",
             message,

@@ -30,7 +30,7 @@ _IRREGULAR, _UNUSUAL, _MISNAMED, _UNINTENDED, _BORROWED = 4.0, 1.05, 1.2, 1.4, 1
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """A unit under one mend. `table` has a row for each of `used`, and `edited` are its new rows."""
+    """A unit under one mend. `table` has a row for each of `used`; `edited` rows are new."""
 
     unit: Unit
     labels: tuple[str, ...]
@@ -42,6 +42,12 @@ class Reading:
     misnamed: list[str]
     intended: bool
     cost: float
+
+    @property
+    def unused(self) -> set[str]:
+        """The unit's own parameters that no class depends on."""
+        columns = zip(self.unit.parameters, self.table.T, strict=True)
+        return self.unit.own - {name for name, column in columns if column.any()}
 
 
 class Examiner:
@@ -115,7 +121,7 @@ class Examiner:
                 if max(term, default=0) < profiles.shape[1]
                 else column + 1
             )
-            if not np.array_equal(column, claimed - claimed[-1] * (unit.item is None)):
+            if not np.array_equal(column, claimed - np.take(claimed, -1) * (unit.item is None)):
                 found.append(name)
         return found
 
@@ -137,7 +143,7 @@ class Examiner:
     def measures(self, unit: Unit, shape: Shape) -> bool:
         """Whether the item measures its intended attributes. A prerequisite may go unseen."""
         wanted, found = self.intended_attributes(unit), shape.groups.attributes
-        implied = self.classes.hierarchy.before[:, found].any(axis=1)
+        implied = self.classes.hierarchy.before[:, found].sum(axis=1)
         return wanted is None or (
             set(found) <= set(wanted) and all(k in found or implied[k] for k in wanted)
         )
@@ -239,7 +245,7 @@ class Examiner:
         best = self.as_written(unit)
         if 2 * np.isnan(best.table).any(axis=1).sum() > len(best.used):
             return best
-        if best.cost < 1 and not unit.own - {n for form in unit.forms.values() for n in form or ()}:
+        if best.cost < 1 and not best.unused:
             return best
         defined = [
             label

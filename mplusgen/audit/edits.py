@@ -86,7 +86,7 @@ def block_of(program: Program, number: int) -> tuple[Statement, list[Statement]]
 def relabelled(
     program: Program, item: int | None, latent_class: int, label: str
 ) -> tuple[Statement | None, str, list[Edit]]:
-    """Give one threshold (or, with no item, one mean) `label`: the place, the new text, the edits."""
+    """Give a threshold (with no item, a mean) `label`: the place, the new text, the edits."""
     setup, source = program.setup, program.source
     if item is None:
         slot, name, block = (

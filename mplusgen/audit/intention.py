@@ -26,7 +26,10 @@ def class_intention_faults(context: Context) -> Iterator[Fault]:
     meaning, q, spec = context.meaning, context.q, context.spec
     place = context.program.setup.options["VARIABLE", "CLASSES"]
     if q is not None and q.attributes != meaning.attributes:
-        message = f"The Q-matrix has {len(q.attributes)} attributes, but the statements show {len(meaning.attributes)}."
+        message = (
+            f"The Q-matrix has {len(q.attributes)} attributes, but the statements show "
+            f"{len(meaning.attributes)}."
+        )
         yield place.fault("wrong-attributes", message, mend=_REGENERATE)
     elif not meaning.attributes and (context.rules or spec.hierarchy):
         yield place.fault(
@@ -76,7 +79,10 @@ def unit_intention_fault(examiner: Examiner, reading: Reading) -> Fault:
     if wanted is None or examiner.measures(unit, reading.shape):
         code, message = (
             "wrong-rule",
-            f"The item is written as {rule_title(examiner, reading)}, but {rule.title} is intended.",
+            (
+                f"The item is written as {rule_title(examiner, reading)}, but {rule.title} is "
+                "intended."
+            ),
         )
     else:
         found, stated = (

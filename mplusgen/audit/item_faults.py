@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
@@ -77,7 +78,7 @@ def _same_model(written: Reading, mended: Reading) -> bool:
     whole = written.shape.rank == np.sum(written.table.any(axis=0)) and not set(unit.spare) - set(
         written.used
     )
-    whole &= unit.own <= set(compress(unit.parameters, written.table.any(axis=0)))
+    whole &= not written.unused
     ordered = written.order is None or written.order.cost < 1
     return bool(
         whole
@@ -100,7 +101,10 @@ def _label_faults(examiner: Examiner, reading: Reading) -> Iterator[Fault]:
         labelled = old in program.slots and program.slots[old].named
         what = "mean" if unit.item is None else "threshold"
         has = f"is labelled {old}" if labelled else "has no label"
-        message = f"The {what} of class {latent_class + 1} (profile {_profile(examiner, latent_class)}) {has}, but that profile calls for {new}."
+        message = (
+            f"The {what} of class {latent_class + 1} (profile {_profile(examiner, latent_class)}) "
+            f"{has}, but that profile calls for {new}."
+        )
         yield (statement or anchor(examiner, unit)).fault(
             "wrong-label" if labelled else "missing-label",
             message,
@@ -115,7 +119,8 @@ def _equation(unit: Unit, label: str, row: Floats) -> str:
     form = {name: float(value) for name, value in zip(unit.parameters, row, strict=True) if value}
     if unit.item is None:
         return f"{label}={render(tidy_sum(form))}"
-    return f"{label}={render((log_odds_against if unit.link is IDENTITY else minus)(from_affine(form)))}"
+    threshold = log_odds_against if unit.link is IDENTITY else minus
+    return f"{label}={render(threshold(from_affine(form)))}"
 
 
 def _equation_faults(examiner: Examiner, reading: Reading) -> Iterator[Fault]:
@@ -123,7 +128,7 @@ def _equation_faults(examiner: Examiner, reading: Reading) -> Iterator[Fault]:
     for label in reading.edited:
         row, latent_class = reading.table[reading.used.index(label)], reading.labels.index(label)
         text, form = _equation(unit, label, row), unit.forms[label]
-        details = {
+        details: dict[str, Any] = {
             "item": item_name(examiner, unit),
             "latent_class": latent_class + 1,
             "mend": f"{text};",
@@ -191,7 +196,10 @@ def _order_faults(examiner: Examiner, reading: Reading) -> Iterator[Fault]:
         message = (
             "This inequality points the wrong way."
             if reverse
-            else f"This is not the constraint that keeps the item's probabilities in order: {text(row)} is missing."
+            else (
+                "This is not the constraint that keeps the item's probabilities in order: "
+                f"{text(row)} is missing."
+            )
         )
         statement = relation.statement
         yield statement.fault(
@@ -204,7 +212,10 @@ def _order_faults(examiner: Examiner, reading: Reading) -> Iterator[Fault]:
     if order.missing:
         texts = [text(row) for row in order.missing]
         place = anchor(examiner, unit, last=True)
-        message = f"The item lacks {listed(texts)}, so mastering an attribute may lower the chance of a right answer."
+        message = (
+            f"The item lacks {listed(texts)}, so mastering an attribute may lower the chance of a "
+            "right answer."
+        )
         yield place.fault(
             "missing-constraint",
             message,
@@ -246,16 +257,15 @@ def naming_faults(examiner: Examiner, reading: Reading) -> Iterator[Fault]:
     claims = []
     for name in reading.misnamed:
         term = shape.groups.patterns[np.argmax(shape.effects[:, unit.parameters.index(name)])]
-        claims.append(
-            f"{name} is the term in {' x '.join(a for a, held in zip(attributes, term, strict=True) if held) or 'no attribute'}"
-        )
+        held = " x ".join(compress(attributes, term)) or "no attribute"
+        claims.append(f"{name} is the term in {held}")
     uses = [
         context.resolved.defining[k].statement
         for k in reading.used
         if k in context.resolved.defining and reading.misnamed[0] in (unit.forms[k] or ())
     ]
-    swapped = len(reading.misnamed) == 2
-    message = f"{'These names are swapped' if swapped else 'A name does not say what its parameter does'}: {listed(claims)}."
+    what = "These names are swapped" if len(claims) == 2 else "A name misleads"
+    message = f"{what}: {listed(claims)}."
     mend = "Rename them, and read their estimates accordingly. The model itself is sound."
     yield min(uses, key=lambda each: each.start, default=anchor(examiner, unit)).fault(
         "misleading-name", message, "warning", item=item_name(examiner, unit), mend=mend

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 from mplusgen.audit.context import Context
 from mplusgen.audit.edits import block_of, renamed, rewritten
@@ -72,7 +73,10 @@ def class_faults(context: Context) -> Iterator[Fault]:
             "class-count", message, mend=f"{text};", edits=rewritten(source, option, text)
         )
     elif absent:
-        message = f"CLASSES declares {count} classes, but class {listed(absent)} has no block, so all its thresholds are free."
+        message = (
+            f"CLASSES declares {count} classes, but class {listed(absent)} has no block, so all its"
+            " thresholds are free."
+        )
         yield option.fault(
             "class-count",
             message,
@@ -84,7 +88,7 @@ def class_faults(context: Context) -> Iterator[Fault]:
 
 
 def mention_faults(context: Context) -> Iterator[Fault]:
-    """A mistyped item name leaves one item out of a block, and has another twice or an unknown one."""
+    """A mistyped item name leaves one item out of a block, for a repeated or unknown one."""
     program = context.program
     items = program.setup.items
     owners = Counter(
@@ -103,7 +107,10 @@ def mention_faults(context: Context) -> Iterator[Fault]:
         item = max(absent, key=lambda j: sum(owners[label, j] for label in labels))
         edits = renamed(statement, statement.node.mentions[0].span.first, f"{items[item]}$1")
         message = f"{what}, and the block leaves {items[item]} out."
-        details = {"item": context.annotations.items[item], "latent_class": latent_class + 1}
+        details: dict[str, Any] = {
+            "item": context.annotations.items[item],
+            "latent_class": latent_class + 1,
+        }
         return statement.fault(
             code, message, mend=f"Write {items[item]}$1 here.", edits=edits, **details
         )
@@ -127,14 +134,14 @@ def mention_faults(context: Context) -> Iterator[Fault]:
             key=lambda s: (sum(owners[s.key, j] for j in absent), (s is last) == (absent > [item])),
         )
         assert stray.statement is not None
-        fault = mistyped(
+        slip = mistyped(
             stray.statement,
             latent_class,
             "repeated-item",
             f"{items[item]} stands twice in this block",
         )
-        if fault and (first.named or last.named):
-            yield fault
+        if slip and (first.named or last.named):
+            yield slip
         elif (
             first.key != last.key
             and first.named

@@ -1,9 +1,9 @@
 """Examines every item and the class means, and says what concerns the model as a whole."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import compress
 
 import numpy as np
 
@@ -67,11 +67,8 @@ def examine(context: Context) -> Examination:
             faults = [twin, *(f for f in faults if f not in own[wrong])]
     faults += [*_order_overall(examiner, readings), *_remarks(examiner, readings)]
     cost = sum({"error": 1.0, "warning": 0.01, "note": 0.0}[f.finding.severity] for f in faults)
-    cost += sum(
-        len(each.unit.own - set(compress(each.unit.parameters, each.table.any(axis=0))))
-        for each in readings
-    )
-    cost += 0.1 * sum(each.cost for each in readings if each.cost > 0.9)
+    cost += sum(len(each.unused) for each in readings)
+    cost += 0.1 * math.fsum(each.cost for each in readings if each.cost > 0.9)
     return Examination(list(dict.fromkeys(faults)), inferred(examiner, readings), cost)
 
 
@@ -136,7 +133,10 @@ def _equal_means(examiner: Examiner, reading: Reading) -> Fault:
     wrong = next((k for k in twins if not labels[k].endswith(str(k + 1))), twins[-1])
     place = program.means[wrong].statement or anchor(examiner, reading.unit)
     text = f"[{program.setup.class_name}#{wrong + 1}]"
-    message = f"Classes {listed(k + 1 for k in twins)} share the label {labels[wrong]}, which forces them to be equally large."
+    message = (
+        f"Classes {listed(k + 1 for k in twins)} share the label {labels[wrong]}, which forces them"
+        " to be equally large."
+    )
     edits = (
         rewritten(examiner.context.source, place, text)
         if place.node.mentions[0].span.last is None and len(place.node.mentions) == 1
@@ -165,7 +165,10 @@ def _order_overall(examiner: Examiner, readings: list[Reading]) -> Iterator[Faul
         )
     if share >= 0.5 or context.monotone is False:
         return
-    message = f"{'Most items have' if share else 'The model has'} no order constraints, so mastery may lower the chance of a right answer, and classes may switch."
+    message = (
+        f"{'Most items have' if share else 'The model has'} no order constraints, so mastery may "
+        "lower the chance of a right answer, and classes may switch."
+    )
     edits = []
     for reading in items if context.monotone and context.program.relations else []:
         order = check_order(
@@ -215,7 +218,10 @@ def _remarks(examiner: Examiner, readings: list[Reading]) -> Iterator[Fault]:
         if named_term(name) == ()
     ]
     if intercepts and np.mean(np.array(intercepts) < 0) > 0.5:
-        message = "The equations lack their minus sign: Mplus models the chance of a 0, so these estimates are of wrong answers, and masters may pass for non-masters."
+        message = (
+            "The equations lack their minus sign: Mplus models the chance of a 0, so these "
+            "estimates are of wrong answers, and masters may pass for non-masters."
+        )
         yield anchor(examiner, items[0].unit).fault(
             "reversed-signs",
             message,
@@ -231,7 +237,10 @@ def _remarks(examiner: Examiner, readings: list[Reading]) -> Iterator[Fault]:
     ):
         wrong = int(np.flatnonzero((commented != profiles).any(axis=1))[0])
         if block := block_of(context.program, wrong + 1):
-            message = f"The comment gives this class another profile than its labels do, which is {''.join(map(str, profiles[wrong]))}."
+            message = (
+                "The comment gives this class another profile than its labels do, which is "
+                f"{''.join(map(str, profiles[wrong]))}."
+            )
             yield block[0].fault(
                 "misleading-comment",
                 message,

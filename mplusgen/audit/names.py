@@ -55,18 +55,19 @@ def left_side_faults(context: Context, trial: Trial) -> Iterator[Fault]:
             for r in program.relations
             if r.defines in twice and (r.defines in labels or _close(context, r, labels))
         ]
-        # A label in one class alone, and out of sequence, is likelier the slip than the equation is.
+        # A label in one class alone, and out of sequence, is a likelier slip than the equation.
         regular = {f"{stem(labels[0])}{n}".lower() for n in range(1, len(labels) + 1)}
         if sum(slot.key == bare[0] for slot in row) > 1 or bare[0].lower() in regular:
             suspects += [defining[label] for label in spare[number] if label in defining]
         options = [
             r.statement.fault(
                 "wrong-left-side",
-                f"{bare[0]} has no equation, while {r.defines} has {'two' if r.defines in twice else 'one but is in no class'}.",
+                f"{bare[0]} has no equation, while {r.defines} has "
+                f"{'two' if r.defines in twice else 'one but is in no class'}.",
                 mend=f"Write {bare[0]} on the left.",
-                item=context.annotations.items[number]
-                if number < len(program.thresholds)
-                else None,
+                item=(
+                    context.annotations.items[number] if number < len(program.thresholds) else None
+                ),
                 edits=renamed(r.statement, r.defines or "", bare[0], slice(1)),
             )
             for r in suspects
@@ -143,7 +144,10 @@ def _home(program: Program, relations: list[Relation]) -> Declared | None:
 
 def _mistyped_declaration(context: Context, typo: Declared, name: str, repeated: bool) -> Fault:
     statement = at_name(context.source, typo.statement, typo.label, -1)
-    message = f"{name} is used but not declared, while {typo.label} is {'declared twice' if repeated else 'never used'}."
+    message = (
+        f"{name} is used but not declared, while {typo.label} is "
+        f"{'declared twice' if repeated else 'never used'}."
+    )
     edits = renamed(typo.statement, typo.label, name, slice(-1, None))
     return statement.fault(
         "duplicate-name" if repeated else "undefined-name",
@@ -156,7 +160,10 @@ def _mistyped_declaration(context: Context, typo: Declared, name: str, repeated:
 def _undeclared(
     context: Context, group: list[str], relations: list[Relation], home: Declared | None
 ) -> Fault:
-    message = f"{listed(group)} is used on line {relations[0].statement.line}, but is neither a free parameter's label nor declared with NEW."
+    message = (
+        f"{listed(group)} is used on line {relations[0].statement.line}, but is neither a free "
+        "parameter's label nor declared with NEW."
+    )
     added = dict.fromkeys(group)
     if home is None:
         first = relations[0].statement
@@ -253,7 +260,10 @@ def collision_faults(context: Context) -> Iterator[Fault]:
             )
             edits += [edit for statement in statements for edit in renamed(statement, label, short)]
         last = max(group, key=lambda label: (len(label), places[label].start))
-        message = f"{listed(group)} share their first {LONGEST} characters, so Mplus prints them alike and may take them for one."
+        message = (
+            f"{listed(group)} share their first {LONGEST} characters, so Mplus prints them alike "
+            "and may take them for one."
+        )
         yield at_name(context.source, places[last], last).fault(
             "name-collision", message, mend="Shorten the names.", edits=edits, tolerated=True
         )

@@ -103,8 +103,8 @@ def check_order(unit: Unit, shape: Shape, offsets: Floats, tied: set[str], monot
         )
 
     for relation, row in wrong:
-        if (
-            pool := missing
+        if pool := (
+            missing
             if missing and (monotone or _key(-row) in rises)
             else optional
             if len(missing) == 0

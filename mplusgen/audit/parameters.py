@@ -78,7 +78,10 @@ def _unidentified(context: Context, model: Model, block: Block) -> Iterator[Faul
             edits = redeclared(source, statement, kept) + [
                 e for r in relations for e in rewritten(source, r.statement)
             ]
-        message = f"{each.label} is declared, but no threshold or class mean depends on it, so it is not identified."
+        message = (
+            f"{each.label} is declared, but no threshold or class mean depends on it, so it is not "
+            "identified."
+        )
         yield place.fault(
             "unused-name",
             message,
@@ -91,7 +94,10 @@ def _unidentified(context: Context, model: Model, block: Block) -> Iterator[Faul
         if each not in unused and np.abs(row).max(initial=0.0) > 1e-6
     ]
     if tangled:
-        message = f"{listed(each.label for each in tangled)} are not identified: the model depends on fewer combinations of them than there are parameters."
+        message = (
+            f"{listed(each.label for each in tangled)} are not identified: the model depends on "
+            "fewer combinations of them than there are parameters."
+        )
         yield _declaration(context, tangled[-1].label).fault(
             "unidentified",
             message,

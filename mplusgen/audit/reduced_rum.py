@@ -128,7 +128,10 @@ def reduced_rum_faults(examiner: Examiner, reading: Reading) -> Iterator[Fault]:
             mended[name] = true[fixes[0]]
             wrong = [k for k in wrong if k not in users]
             text = f"{name}={render(in_their_names(helpers[fixes[0]]))}"
-            message = f"{name} is not the attribute's r*, so the interactions that use it are not the Reduced RUM's."
+            message = (
+                f"{name} is not the attribute's r*, so the interactions that use it are not the "
+                "Reduced RUM's."
+            )
             yield statement.fault(
                 "wrong-interaction",
                 message,
@@ -137,7 +140,10 @@ def reduced_rum_faults(examiner: Examiner, reading: Reading) -> Iterator[Fault]:
                 edits=rewritten(source, statement, text),
             )
         elif not users and re.match(r"(pi|r)(star)?_?[0-9]", name, re.IGNORECASE):
-            message = f"{name} is neither the item's pi* nor one of its r*. The model is the same, but this estimate misleads."
+            message = (
+                f"{name} is neither the item's pi* nor one of its r*. The model is the same, but "
+                "this estimate misleads."
+            )
             yield statement.fault(
                 "misleading-name",
                 message,
@@ -203,7 +209,10 @@ def reduced_rum_faults(examiner: Examiner, reading: Reading) -> Iterator[Fault]:
         )
         texts = []
     if texts and examiner.monotone:
-        message = "The Reduced RUM's upper bound is missing, so pi* may pass 1, where the logarithms fail."
+        message = (
+            "The Reduced RUM's upper bound is missing, so pi* may pass 1, where the logarithms "
+            "fail."
+        )
         yield last.fault(
             "missing-bound",
             message,

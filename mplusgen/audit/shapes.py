@@ -98,7 +98,7 @@ def same_span(a: Floats, b: Floats) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Shape:
-    """`table` is groups by parameters. Class means have no intercept, since only differences count."""
+    """`table` is groups by parameters. Class means have no intercept: only differences count."""
 
     groups: Groups
     table: Floats
@@ -169,7 +169,7 @@ class Shape:
 
     @property
     def rule(self) -> str | None:
-        """The name of the item's rule on the logit scale, or None for a reduced LCDM with no name."""
+        """The item's rule on the logit scale, or None for a reduced LCDM with no name."""
         groups, present = self.groups, self.present
         if present.all() and self.rank == len(present):
             return "lcdm"

@@ -90,12 +90,12 @@ def spare_labels(context: Context) -> list[list[str]]:
             else Counter()
         )
         alike = by_stem.get(stem(name).lower(), set())
-        number = votes.most_common(1)[0][0] if votes else min(alike) if len(alike) == 1 else None
-        row = [] if number is None else [*program.thresholds, program.means][number]
+        if not votes and len(alike) != 1:
+            continue
+        number = votes.most_common(1)[0][0] if votes else min(alike)
+        row = [*program.thresholds, program.means][number]
         # A derived parameter that NEW lacks has an equation too, but is not named like a label.
-        if number is not None and (
-            alike or any(slot.key[0].lower() == name[0].lower() for slot in row if slot.named)
-        ):
+        if alike or any(slot.key[0].lower() == name[0].lower() for slot in row if slot.named):
             spare[number].append(name)
     return spare
 
@@ -224,7 +224,7 @@ def _share_bounds(context: Context, units: list[Unit]) -> None:
         placed.append((relation, form, whole or nearby, section))
     times = Counter(frozenset(form.items()) for _, form, _, _ in placed if form)
     for relation, form, owners, section in placed:
-        # A copy of another item's inequality was most likely meant for the item that it stands under.
+        # A copy of another item's inequality was likely meant for the item that it stands under.
         astray = (
             form
             and times[frozenset(form.items())] > 1
@@ -244,7 +244,7 @@ def _share_bounds(context: Context, units: list[Unit]) -> None:
 
 
 def _as_order(context: Context, unit: Unit, relation: Relation) -> Affine | None:
-    """The difference of two logits that a non-linear inequality keeps positive, if that is all it does."""
+    """The difference of two logits that a non-linear inequality amounts to, if there is one."""
     forms = [form for form in unit.forms.values() if form is not None]
     if (
         unit.link is not LOGIT

@@ -50,7 +50,7 @@ class Verification(Result):
 
     @property
     def qmatrix(self) -> pd.DataFrame | None:
-        q = self.inferred and self.inferred.q
+        q = self.inferred.q if self.inferred else None
         return (
             None
             if q is None
@@ -90,7 +90,10 @@ class Verification(Result):
                 "Profiles by class: "
                 + ", ".join(f"{k}={each}" for k, each in enumerate(found.profiles, 1)),
                 "Hierarchy: " + ("; ".join(found.hierarchy) or "none"),
-                f"Structure: {found.structure}; {'with' if found.monotone else 'without'} order constraints",
+                (
+                    f"Structure: {found.structure}; {'with' if found.monotone else 'without'} order"
+                    " constraints"
+                ),
             )
             sections.append(
                 Section(
@@ -153,7 +156,7 @@ def verify_source(source: Source, spec: Spec, with_data: bool = True) -> Verific
     complete = True
     for stage in stages:
         faults = list(stage(context))
-        # A mend can call for another on its line, such as a start value for a name that it declares.
+        # A mend can call for another on its line, such as a start value for a name it declares.
         blamed = {fault.finding.line for fault in found if fault.finding.severity == "error"}
         found += [fault for fault in faults if not (fault.edits and fault.finding.line in blamed)]
         errors = [fault for fault in faults if fault.finding.severity == "error"]

@@ -53,9 +53,10 @@ def demo(
 
     result = run_demo(folder)
     say(
-        f"In {folder}: ecpe.toml specifies the LCDM for the ECPE grammar test, and ecpe.inp is its Mplus syntax.\n"
-        "ecpe.native.out is mplusgen's own native fit of that syntax. Mplus was not run.\n"
-        "With Mplus, run ecpe.inp there, then `mplusgen check ecpe.out`. Its free demo can run six_items.inp.\n"
+        f"In {folder}: ecpe.toml specifies the LCDM for the ECPE grammar test, and ecpe.inp is its "
+        "Mplus syntax.\necpe.native.out is mplusgen's own native fit of that syntax. Mplus was "
+        "not run.\nWith Mplus, run ecpe.inp there, then `mplusgen check ecpe.out`. Its free demo "
+        "can run six_items.inp.\n"
     )
     show(result, as_json)
 

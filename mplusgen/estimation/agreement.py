@@ -25,7 +25,10 @@ def mismatch(fit: Fit, responses: Responses) -> str | None:
         return f"they have {responses.n:,} respondents with answers, and the fit had {fit.n:,}"
     value, tolerance = recomputed(fit, responses)
     if not abs(value - fit.loglikelihood) <= tolerance:
-        return f"at its estimates they give a log-likelihood of {value:.3f}, and not {fit.loglikelihood:.3f}"
+        return (
+            f"at its estimates they give a log-likelihood of {value:.3f}, and not "
+            f"{fit.loglikelihood:.3f}"
+        )
     if fit.stated_signature and not Signature.of(responses).matches(fit.stated_signature):
         return "their items' proportions correct or their answer patterns are not the fit's"
     return None

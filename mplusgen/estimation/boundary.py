@@ -31,7 +31,7 @@ class Directions:
 
 
 def unit_rows(rows: Floats) -> Floats:
-    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-300)
+    return np.asarray(rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-300))
 
 
 def split_space(rows: Floats, basis: Floats) -> tuple[Floats, Floats]:

@@ -1,7 +1,7 @@
 """Covariance matrices of the estimates, and delta-method errors of functions of them."""
 
 from dataclasses import dataclass
-from typing import Literal, cast, get_args
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -24,12 +24,12 @@ def kind_named(text: str) -> Kind:
     name = text.lower().replace("-", "").replace("_", "")
     if name not in KINDS:
         raise InputError(f"{text!r} is not a covariance. Choose from {', '.join(KINDS)}.")
-    return cast(Kind, name)
+    return name
 
 
 @dataclass(frozen=True)
 class Covariance:
-    """`matrix` holds active bounds fixed, and is a generalised inverse where information is singular.
+    """`matrix` holds active bounds fixed. With singular information it is a generalised inverse.
 
     `flat` and `left_out` are directions without information, in the terms of `directions.free`.
     `scaling` is tr(H⁻¹B)/p, the correction for likelihood ratio tests, for the sandwich only.
@@ -75,7 +75,7 @@ def covariance(
     precision: float = 0.0,
     seed: int = 0,
 ) -> Covariance:
-    """`precision` is the rounding error of `values`; `seed` is for simulated expected information."""
+    """`precision` is the rounding of `values`. `seed` is for simulated expected information."""
     if model.n_parameters > MAX_PARAMETERS:
         raise InputError(
             f"Standard errors are limited to {MAX_PARAMETERS:,} parameters, and this model has "

@@ -164,8 +164,9 @@ class Fit(Result):
             "bic": self.bic,
             "adjusted_bic": self.adjusted_bic,
             "converged": self.converged,
-            "starts": self.search
-            and {"run": self.search.starts, "reached_best": self.search.reached},
+            "starts": (
+                self.search and {"run": self.search.starts, "reached_best": self.search.reached}
+            ),
             "attributes": self.model.attributes,
             "classes": self.classes,
             "probabilities": dict(zip(self.model.items, self.success, strict=True)),
@@ -176,10 +177,14 @@ class Fit(Result):
     def summary(self) -> Section:
         origin = {"native": "Native fit by mplusgen", "mplus": "Estimates by Mplus"}
         lines = [
-            f"N = {self.n:,}; {len(self.model.items)} items; {self.model.n_classes:,} classes; "
-            f"{self.n_parameters:,} free parameters",
-            f"Log-likelihood {self.loglikelihood:.3f}; AIC {self.aic:.3f}; BIC {self.bic:.3f}; "
-            f"adjusted BIC {self.adjusted_bic:.3f}",
+            (
+                f"N = {self.n:,}; {len(self.model.items)} items; {self.model.n_classes:,} classes; "
+                f"{self.n_parameters:,} free parameters"
+            ),
+            (
+                f"Log-likelihood {self.loglikelihood:.3f}; AIC {self.aic:.3f}; BIC {self.bic:.3f}; "
+                f"adjusted BIC {self.adjusted_bic:.3f}"
+            ),
             "Converged" if self.converged else "NOT converged",
         ]
         if self.search and self.search.starts > 1:

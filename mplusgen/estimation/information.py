@@ -6,7 +6,13 @@ import numpy as np
 
 from mplusgen.arrays import Floats, Ints
 from mplusgen.errors import InputError
-from mplusgen.estimation.likelihood import Counts, Likelihood, distinct_answers, posterior_blocks
+from mplusgen.estimation.likelihood import (
+    Counts,
+    Likelihood,
+    distinct_answers,
+    posterior_blocks,
+    sums_by,
+)
 from mplusgen.inputs.responses import MISSING, Responses
 from mplusgen.model.links import expit, softmax
 from mplusgen.model.model import Model
@@ -86,7 +92,7 @@ def information(
 
 
 def _units(responses: Responses) -> tuple[Ints, Floats, Floats, Ints | None]:
-    """Answer patterns, their mass, the sum of their people's squared weights, and their clusters."""
+    """Answer patterns, with their mass, their people's squared weights and their clusters."""
     used = responses.mass > 0
     values, mass = responses.values[used], responses.mass[used]
     square = mass**2 / responses.counts[used]
@@ -96,4 +102,4 @@ def _units(responses: Responses) -> tuple[Ints, Floats, Floats, Ints | None]:
             raise InputError("All respondents are in one cluster, which gives no standard errors.")
         return values, mass, square, clusters
     first, pattern = distinct_answers(values)
-    return values[first], np.bincount(pattern, mass), np.bincount(pattern, square), None
+    return values[first], sums_by(pattern, mass), sums_by(pattern, square), None

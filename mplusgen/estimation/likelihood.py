@@ -37,6 +37,11 @@ def distinct_answers(values: Ints) -> tuple[Ints, Ints]:
     return first, inverse
 
 
+def sums_by(groups: Ints, values: Floats) -> Floats:
+    """The sum of `values` in each group, where the groups are numbered from 0."""
+    return np.asarray(np.bincount(groups.ravel(), values.ravel()), dtype=float)
+
+
 def indicators(values: Ints, gaps: Ints) -> Floats:
     """One column per respondent: each right answer, each missing one among `gaps`, and a 1."""
     n_items = values.shape[1]
@@ -126,7 +131,6 @@ class Likelihood:
         first, self._kind = distinct_rows(model.cells.T)
         self._merged = len(first) < model.n_classes
         self._cells = model.cells[:, first] if self._merged else model.cells
-        self._n_cells = model.n_cells
         self._gaps = np.flatnonzero(values.min(axis=0) == MISSING)
         self._blocks = [
             (indicators(values[rows], self._gaps), mass[rows])
@@ -151,7 +155,7 @@ class Likelihood:
         asked[self._gaps] -= sums[n_items:-1]
         return Counts(
             value,
-            np.bincount(cells.ravel(), sums[:n_items].ravel(), self._n_cells),
-            np.bincount(cells.ravel(), asked.ravel(), self._n_cells),
+            sums_by(cells, sums[:n_items]),
+            sums_by(cells, asked),
             (members / shares)[self._kind] * proportions if self._merged else members,
         )

@@ -177,7 +177,10 @@ def _findings(fit: Fit, search: Search, responses: Responses) -> Iterator[Findin
         )
         effects = (fit.success @ levels.T * model.q.entries).sum(axis=0)
         for attribute in compress(model.attributes, effects < -1e-6):
-            message = f"Masters of {attribute} do worse on its items than non-masters, so read its 1 as non-mastery."
+            message = (
+                f"Masters of {attribute} do worse on its items than non-masters, so read its 1 as "
+                "non-mastery."
+            )
             yield Finding(
                 "reversed-attribute",
                 "warning",

@@ -30,7 +30,7 @@ class Stack(ABC):
         return np.asarray((self._design @ beta[..., None])[..., 0] + self._offset)
 
     def _newton(self, beta: Floats, slope: Floats, weight: Floats) -> tuple[Floats, Floats]:
-        """The feasible step that maximises the quadratic approximation, and its first-order gain."""
+        """The best feasible step by the quadratic approximation, and its first-order gain."""
         gradient = (self._transposed @ slope[..., None])[..., 0]
         hessian = (self._transposed * weight[:, None]) @ self._design
         # The ridge keeps steps finite along directions that the data say nothing about.

@@ -16,7 +16,7 @@ def isotonic(values: Floats, weights: Floats, rises: Floats) -> Floats:
     """The weighted regression of `values` for which `rises @ result >= 0`."""
     root = np.sqrt(np.maximum(weights, 1e-8 * weights.max() + 1e-200) / (weights.max() + 1e-200))
     directions = rises.T / root[:, None]
-    return values + directions @ _nnls(directions, -root * values) / root
+    return np.asarray(values + directions @ _nnls(directions, -root * values) / root)
 
 
 def project(point: Floats, metric: Floats, rows: Floats, constants: Floats) -> Floats:

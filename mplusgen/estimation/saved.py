@@ -1,4 +1,4 @@
-"""Saved fits: versioned JSON with full precision and no respondent's data. See docs/saved-fits.md."""
+"""Saved fits: versioned JSON with full precision and no respondent's data (docs/saved-fits.md)."""
 
 import json
 from dataclasses import asdict, replace

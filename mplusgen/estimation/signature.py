@@ -12,7 +12,7 @@ from mplusgen.inputs.responses import MISSING, Responses
 
 @dataclass(frozen=True)
 class Signature:
-    """`margins` are the items' proportions correct. `digest` ignores the order of people and items."""
+    """`margins` are proportions correct. `digest` ignores the order of people and items."""
 
     n: int
     margins: tuple[float, ...]
@@ -36,7 +36,7 @@ class Signature:
         return cls(responses.n, tuple(margins.tolist()), digest)
 
     def matches(self, other: Signature, order: list[int] | None = None) -> bool:
-        """`order` gives the place of each of these items in `other`. Printed margins have 3 decimals."""
+        """`order` places these items in `other`. Margins without a digest have 3 decimals."""
         if self.n != other.n or len(self.margins) != len(other.margins):
             return False
         theirs = np.array(other.margins)[slice(None) if order is None else order]

@@ -36,7 +36,7 @@ def starts(model: Model, responses: Responses, seed: int) -> Iterator[Floats]:
         mastery = _mastery(model, random.exponential(size=effects.shape))
         # Each family finds maxima that the others seldom do.
         if model.q is None:
-            table = easiness + random.normal(0, 1.5, model.cells.shape)
+            table: Floats = easiness + random.normal(0, 1.5, model.cells.shape)
         elif turn % 2 == 0:
             guess, top = random.uniform(0.05, 0.4, shape), random.uniform(0.6, 0.95, shape)
             table = logit(guess + (top - guess) * mastery)
@@ -63,9 +63,11 @@ def transferred(fit: Fit, model: Model) -> Floats:
     # A profile that the fit lacks starts small, and like the nearest one that it has.
     known = np.array([name in position for name in model.classes])
     nearest = [
-        position[name]
-        if name in position
-        else int(np.abs(fit.model.profiles - row).sum(axis=1).argmin())
+        (
+            position[name]
+            if name in position
+            else int(np.abs(fit.model.profiles - row).sum(axis=1).argmin())
+        )
         for name, row in zip(model.classes, model.profiles, strict=True)
     ]
     shares = np.where(known, fit.proportions[nearest], 0.0) + 1e-4 / model.n_classes

@@ -33,7 +33,7 @@ class ItemBank:
 
 
 def read_item_bank(source: TableSource, spec: Spec) -> ItemBank:
-    """One row per item: probabilities by profile, LCDM terms, or guess and slip (with a Q-matrix)."""
+    """A row per item: probabilities by profile, LCDM terms, or guess and slip with a Q-matrix."""
     table = open_table(source, "parameter", headed=True)
     headings = (table.header or [])[1:]
     rows = [
@@ -74,7 +74,8 @@ def read_item_bank(source: TableSource, spec: Spec) -> ItemBank:
         if not np.all((row >= 0) & (row <= 1))
     ]:
         raise InputError(
-            f"In {table.name}, these items lack a value or have a probability outside 0 to 1: {listed(outside)}."
+            f"In {table.name}, these items lack a value or have a probability outside 0 to 1: "
+            f"{listed(outside)}."
         )
     return bank
 
@@ -113,7 +114,8 @@ def _q_rows(name: str, items: list[str], spec: Spec) -> Ints | None:
         return q.entries[[rows[0] for rows in found]]
     if any(found) or len(items) != len(q.items):
         raise InputError(
-            f"The Q-matrix lacks these items of {name}: {listed(i for i, f in zip(items, found, strict=True) if not f)}."
+            f"The Q-matrix lacks these items of {name}: "
+            f"{listed(i for i, f in zip(items, found, strict=True) if not f)}."
         )
     return q.entries
 
@@ -191,8 +193,9 @@ def _by_terms(
             matching(part, attributes) for each in parts for part in each
         ):
             raise InputError(
-                f"{name} is neither Mplus output, a saved fit nor a table of parameters. Such a table is "
-                "headed by profiles (000, 001, ...), by logit terms (intercept, a, b, a:b), or by guess and slip."
+                f"{name} is neither Mplus output, a saved fit nor a table of parameters. Such a "
+                "table is headed by profiles (000, 001, ...), by logit terms (intercept, a, b, "
+                "a:b), or by guess and slip."
             )
         terms = [[matching(part, attributes)[0] for part in each] for each in parts]
     if spec.rule not in (None, "lcdm", "crum"):

@@ -24,7 +24,8 @@ from mplusgen.inputs.table import (
 
 Codes = str | float | Sequence[str | float] | None
 _ID_HEADING = re.compile(
-    r"(?i:|id|.*[ _.]id|id[ _.].*|(student|person|respondent|examinee|subject|case)s?(id)?)|.*[a-z]I[Dd]"
+    r"(?i:|id|.*[ _.]id|id["
+    r" _.].*|(student|person|respondent|examinee|subject|case)s?(id)?)|.*[a-z]I[Dd]"
 )
 
 
@@ -167,7 +168,7 @@ class _Codes(dict[str, int]):
     def __init__(self, missing: Codes) -> None:
         given = [missing] if isinstance(missing, str | int | float) else missing or []
         self.texts = BLANKS | {clean(str(code)).lower() for code in given}
-        self.numbers = {number(text) for text in self.texts} - {None}
+        self.numbers = {each for each in map(number, self.texts) if each is not None}
         if self.numbers & {0, 1}:
             raise InputError("0 and 1 are answers, so neither can be the code for a missing one.")
 
@@ -222,8 +223,9 @@ def _scan(
         except KeyError as error:
             place = next(k for k in places if cells[k] == error.args[0])
             raise InputError(
-                f"{table.name}, line {line}, column {table.header[place] if table.header else place + 1}: "
-                f"{cells[place].strip()!r} is not 0 or 1. If it marks a missing answer, give it with --missing."
+                f"{table.name}, line {line}, column "
+                f"{table.header[place] if table.header else place + 1}: {cells[place].strip()!r} "
+                "is not 0 or 1. If it marks a missing answer, give it with --missing."
             ) from None
         lines.append(line)
         for append, place in kept:

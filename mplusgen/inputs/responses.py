@@ -63,7 +63,7 @@ class Responses:
 
     @property
     def n(self) -> int:
-        return round(self.counts.sum())
+        return round(float(self.counts.sum()))
 
     @cached_property
     def mass(self) -> Floats:
@@ -71,7 +71,7 @@ class Responses:
         if self.weights is None:
             return self.counts
         mass = self.counts * self.weights
-        return mass * (self.counts.sum() / (mass.sum() or 1.0))
+        return mass * float(self.counts.sum() / (mass.sum() or 1.0))
 
     @property
     def is_complex(self) -> bool:

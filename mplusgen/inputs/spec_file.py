@@ -61,7 +61,8 @@ def read_spec(path: PathLike) -> Spec:
                     f"{path.name}: put the path of {key!r} in single quotes, or use /."
                 )
             values[key] = path.parent / values[key].replace("\\", "/")
-    return Spec(**values | {"rule": values["rule"] or "lcdm"})
+    values["rule"] = values["rule"] or "lcdm"
+    return Spec(**values)
 
 
 def write_spec(spec: Spec, path: PathLike, comment: str = "") -> Path:

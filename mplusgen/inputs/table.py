@@ -150,7 +150,7 @@ def _shown(cell: Any) -> str:
 
 def _from_frame(frame: pd.DataFrame, name: str) -> Table:
     header: list[str] | None = [clean(_text(column)) for column in frame.columns]
-    if list(frame.columns) == list(range(frame.shape[1])):
+    if frame.columns.equals(pd.RangeIndex(frame.shape[1])):
         header = None
     labelled = frame.index.name is not None or not pd.api.types.is_integer_dtype(frame.index)
     if labelled and header is not None:

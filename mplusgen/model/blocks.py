@@ -77,7 +77,7 @@ class Block(ABC):
 
     @abstractmethod
     def solve(self, logits: Floats, near: Floats) -> Floats:
-        """The parameters whose logits come closest to `logits`. `near` settles what is left open."""
+        """The parameters that come closest to `logits`. `near` settles what is left open."""
 
 
 @dataclass(frozen=True, eq=False)

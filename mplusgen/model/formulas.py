@@ -85,7 +85,7 @@ def formulas(design: ItemDesign, number: int, monotone: bool) -> Formulas:
 
 def bound(labels: Sequence[str], row: Floats, constant: float) -> Bound:
     """`row @ labels + constant > 0`, with its highest term alone on the left."""
-    *others, last = np.flatnonzero(row)
+    *others, last = np.flatnonzero(row).tolist()
     form = {CONSTANT: -constant / row[last]} if constant else {}
     form |= {labels[k]: -row[k] / row[last] for k in others}
     return Bound(labels[last], tidy_sum(form), upper=bool(row[last] < 0))

@@ -55,8 +55,8 @@ class Hierarchy:
         before = np.zeros((len(self.attributes),) * 2, dtype=bool)
         for a, b in self.edges:
             before[self.attributes.index(a), self.attributes.index(b)] = True
-        for b in self._order():
-            before[:, b] |= before[:, before[:, b]].any(axis=1)
+        for k in self._order():
+            before[:, k] |= before[:, before[:, k]].any(axis=1)
         return before
 
     def profiles(self, among: Iterable[int] | None = None) -> Ints:

@@ -64,14 +64,16 @@ class Jet:
     def __add__(self, other: Any) -> Jet:
         if not isinstance(other, Jet):
             return Jet(self.value + other, self.gradient, self.hessian)
-        hessian = None if other.hessian is None else other.hessian + self.hessian
+        hessian = (
+            None if other.hessian is None or self.hessian is None else other.hessian + self.hessian
+        )
         return Jet(self.value + other.value, self.gradient + other.gradient, hessian)
 
     def __mul__(self, other: Any) -> Jet:
         if not isinstance(other, Jet):
             return self.chain(self.value * other, other, 0.0)
         hessian = None
-        if self.hessian is not None:
+        if self.hessian is not None and other.hessian is not None:
             cross = np.outer(self.gradient, other.gradient)
             hessian = self.hessian * other.value + other.hessian * self.value + cross + cross.T
         gradient = self.gradient * other.value + other.gradient * self.value

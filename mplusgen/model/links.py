@@ -13,7 +13,7 @@ SMALLEST = float(1 / (1 + np.exp(LOGIT_LIMIT)))
 
 
 def expit(logits: Floats) -> Floats:
-    return 1 / (1 + np.exp(-np.maximum(logits, -700.0)))
+    return np.asarray(1 / (1 + np.exp(-np.maximum(logits, -700.0))))
 
 
 def logit(probabilities: Floats) -> Floats:

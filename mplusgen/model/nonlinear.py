@@ -71,7 +71,7 @@ def sample(
     shape = (_DRAWS // 4, len(labels))
     scale = 2.0 ** random.uniform(-6, 1, (shape[0], 1))
     noise = scale * random.normal(size=shape)
-    points, values, _ = defined(np.vstack([starts, starts + noise, np.abs(noise), noise]))
+    points, *_ = defined(np.vstack([starts, starts + noise, np.abs(noise), noise]))
     if not len(points):
         return defined(points)
     centres = points[random.integers(len(points), size=_DRAWS)]
@@ -80,7 +80,7 @@ def sample(
 
 
 def linear_form(logits: Floats, slack: Floats, size: int) -> LinearForm | None:
-    """The linear form that sampled logits (draws by cells) follow, if it has at most `size` terms."""
+    """The linear form of at most `size` terms that logits (draws by cells) follow, if any."""
     if len(logits) < 3 * size + 20 or (pairs := ordered_pairs(logits, slack)) is None:
         return None
     for link in (LOGIT, LOG, IDENTITY):

@@ -77,7 +77,7 @@ def best_profiles(evidence: Evidence, proposals: Sequence[Ints]) -> tuple[Ints, 
 
 
 def _derived(splits: Bools, weights: Floats) -> Iterator[Ints]:
-    """Attributes as the fewest splits that still tell the classes apart, pruned in several orders."""
+    """The fewest splits that still tell the classes apart, pruned in several orders."""
     random = np.random.default_rng(0)
     # Sums of random keys stand for each class's row of memberships.
     keys = splits * random.integers(1, 2**50, len(splits))[:, None]
@@ -127,7 +127,7 @@ def matched(agreement: Floats) -> Ints:
     """For each column of `agreement`, the row that suits it, no row twice. Ties keep the order."""
     agreement = agreement + 1e-3 * np.eye(len(agreement))
     if len(set(order := agreement.argmax(axis=0))) == len(order):
-        return order
+        return np.asarray(order)
     from scipy.optimize import linear_sum_assignment
 
     return np.asarray(linear_sum_assignment(agreement.T, maximize=True)[1])

@@ -34,13 +34,13 @@ class QMatrix:
         object.__setattr__(self, "entries", entries)
 
     def refuse_idle(self) -> None:
-        """In a user's Q-matrix, a row or column of zeros is a slip. A reduced model may have one."""
-        if idle := list(compress(self.items, ~self.entries.any(axis=1))):
+        """In a user's Q-matrix a row or column of zeros is a slip, unlike in an inferred one."""
+        if idle := list(compress(self.items, self.entries.sum(axis=1) == 0)):
             raise InputError(
                 f"In the Q-matrix these items measure no attribute: {listed(idle)}. "
                 "Give each an attribute, or remove its row."
             )
-        if idle := list(compress(self.attributes, ~self.entries.any(axis=0))):
+        if idle := list(compress(self.attributes, self.entries.sum(axis=0) == 0)):
             raise InputError(
                 f"In the Q-matrix no item measures these attributes: {listed(idle)}. "
                 "Give each an item, or remove its column."

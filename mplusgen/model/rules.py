@@ -149,4 +149,4 @@ class ItemDesign:
         )
         known = self.groups[:, self.required] @ powers
         order = np.argsort(known)
-        return order[np.searchsorted(known[order], profiles[:, self.required] @ powers)]
+        return np.asarray(order[np.searchsorted(known[order], profiles[:, self.required] @ powers)])

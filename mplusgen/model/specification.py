@@ -30,7 +30,7 @@ def structure_order(text: str) -> int | None:
 
 @dataclass(frozen=True, eq=False)
 class Specification:
-    """`rules` has one entry for each item. `structure` is a log-linear order, or None: saturated."""
+    """`rules` has an entry per item. `structure` is a log-linear order, or None: saturated."""
 
     q: QMatrix
     hierarchy: Hierarchy

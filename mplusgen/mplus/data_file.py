@@ -84,8 +84,9 @@ def free_records(name: str, text: str, width: int, symbols: Sequence[str]) -> Re
         or min(fields) < width <= max(fields)
     ):
         raise InputError(
-            f"{name} has {listed(sorted(fields))} values on a line, but NAMES lists {width} variables. "
-            "Mplus would read on into the next line, and mix up or halve the respondents."
+            f"{name} has {listed(sorted(fields))} values on a line, but NAMES lists {width} "
+            "variables. Mplus would read on into the next line, and mix up or halve the "
+            "respondents."
         )
     return Records(np.array(values).reshape(-1, width), fields)
 
@@ -169,8 +170,9 @@ def to_responses(
         seen = np.unique(column[~np.isnan(column)])
         if len(seen) > 2 or (len(seen) == 1 and seen[0] not in (0, 1)):
             raise InputError(
-                f"In {name}, {variable} takes the values {listed(f'{each:g}' for each in seen)}, but a binary "
-                "item has two. Declare a missing code with MISSING, and check that NAMES lists the columns in order."
+                f"In {name}, {variable} takes the values {listed(f'{each:g}' for each in seen)}, "
+                "but a binary item has two. Declare a missing code with MISSING, and check that "
+                "NAMES lists the columns in order."
             )
         values[:, number] = np.where(
             np.isnan(column), MISSING, column == (seen[1] if len(seen) == 2 else 1)

@@ -152,11 +152,11 @@ def _own_ids(syntax: Syntax, variable: str, ids: NDArray[Any]) -> tuple[str, NDA
     if name is None:
         return variable, ids
     path = locate(Path(name).name, syntax.program.source.path.parent)
-    header, *rows = [*(read_csv_rows(path) if path else []), []]
-    own = {row[0]: row[-1] for row in rows if row}
+    rows = read_csv_rows(path) if path else []
+    own = {row[0]: row[-1] for row in rows[1:] if row}
     if not all(each in own for each in ids):
         return "row", ids
-    return header[-1], np.array([own[each] for each in ids], dtype=object)
+    return rows[0][-1], np.array([own[each] for each in ids], dtype=object)
 
 
 def _with_own_ids(syntax: Syntax, responses: Responses) -> Responses:

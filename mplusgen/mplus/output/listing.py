@@ -39,7 +39,10 @@ _FINAL = "FINAL CLASS COUNTS AND PROPORTIONS FOR THE LATENT CLASS(ES| PATTERNS) 
 _COUNTS = {
     "count": _FINAL + "THE ESTIMATED MODEL",
     "posterior_count": _FINAL + "ESTIMATED POSTERIOR PROBABILITIES",
-    "modal_count": f"({_FINAL}|CLASSIFICATION OF INDIVIDUALS BASED ON )THEIR MOST LIKELY LATENT CLASS MEMBERSHIP",
+    "modal_count": (
+        f"({_FINAL}|CLASSIFICATION OF INDIVIDUALS BASED ON )THEIR MOST LIKELY LATENT CLASS "
+        "MEMBERSHIP"
+    ),
 }
 
 
@@ -79,7 +82,7 @@ class SavedFile:
 
 @dataclass
 class Listing:
-    """`categories` gives each item's (proportion, count) by category. `decimals` are the estimates'."""
+    """`categories` are each item's (proportion, count) pairs. `decimals` are the estimates'."""
 
     path: Path
     sections: Sections

@@ -81,7 +81,10 @@ _KNOWN: list[tuple[str, str, Severity, str]] = [
         "This concerns the TECH14 p-value alone. Raise LRTSTARTS before you report it.",
     ),
     (
-        "DID NOT TERMINATE NORMALLY|MCONVERGENCE CRITERION OF|LOGLIKELIHOOD DECREASED|NO CONVERGENCE|DID NOT CONVERGE(?!.*PERTURBED)",
+        (
+            "DID NOT TERMINATE NORMALLY|MCONVERGENCE CRITERION OF|LOGLIKELIHOOD DECREASED|NO "
+            "CONVERGENCE|DID NOT CONVERGE(?!.*PERTURBED)"
+        ),
         "not-converged",
         "error",
         "Do not use these estimates. Raise MITERATIONS, give start values, or simplify the model.",
@@ -96,7 +99,10 @@ _KNOWN: list[tuple[str, str, Severity, str]] = [
         "SADDLE POINT",
         "saddle-point",
         "warning",
-        "This may not be a maximum. Tighten the convergence criteria; `mplusgen check` says how far off it is.",
+        (
+            "This may not be a maximum. Tighten the convergence criteria; `mplusgen check` says how"
+            " far off it is."
+        ),
     ),
     (
         "NON-POSITIVE DEFINITE|NOT POSITIVE DEFINITE",
@@ -170,7 +176,8 @@ _LOGS = re.compile(r"TECHNICAL (5|6|8|5/6)\b")
 _ANYWHERE = re.compile("WARNING|NOT AVAILABLE|COULD NOT|CANNOT BE|NOT COMPUTED|DEMO VERSION")
 _SIDE_MODELS = re.compile(r"TECHNICAL 1[1-4]\b")
 _ESTIMATION = re.compile(
-    "|INPUT READING.*|SUMMARY OF .*|UNIVARIATE .*|COVARIANCE COV.*|RANDOM STARTS.*|SAMPLE STAT.*|THE .*|DEMO.*"
+    "|INPUT READING.*|SUMMARY OF .*|UNIVARIATE .*|COVARIANCE COV.*|RANDOM STARTS.*|SAMPLE "
+    "STAT.*|THE .*|DEMO.*"
 )
 
 

@@ -15,7 +15,7 @@ from mplusgen.mplus.syntax.setup import Setup
 
 @dataclass(frozen=True)
 class SavedRows:
-    """`columns` holds the variables under their names in NAMES. `posteriors` may have no columns."""
+    """`columns` are the variables, by their names in NAMES. `posteriors` may have no columns."""
 
     name: str
     columns: dict[str, Floats]

@@ -81,7 +81,7 @@ def header(listing: Listing) -> dict[str, Any]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Output(Result):
-    """An output that gives no `Fit`: a failed run, or another kind of model. `reason` says which."""
+    """An output that gives no `Fit`, for a `reason`: a failed run, or another kind of model."""
 
     listing: Listing
     items: tuple[str, ...]
@@ -105,7 +105,7 @@ class Output(Result):
 
     @property
     def probabilities(self) -> pd.DataFrame | None:
-        """Items by classes. With covariates or factors in the model, these hold where they are 0."""
+        """Items by classes, with any covariates or factors at 0."""
         if (items := item_names(self.listing, self.items)) is None:
             return None
         table = expit(
@@ -138,9 +138,9 @@ class Output(Result):
                 key: tables.get(key)
                 for key in ("classes", "thresholds", "new_parameters", "parameters")
             },
-            "probabilities": None
-            if table is None
-            else dict(zip(table.index, table.to_numpy(), strict=True)),
+            "probabilities": (
+                None if table is None else dict(zip(table.index, table.to_numpy(), strict=True))
+            ),
             "findings": self.findings,
         }
 

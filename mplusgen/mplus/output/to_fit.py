@@ -1,4 +1,4 @@
-"""Turns Mplus output into a `Fit`: the model from its echoed input, the estimates from its results."""
+"""Turns Mplus output into a `Fit`: the model from its echo, the estimates from its results."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ class ListedFit(Fit):
 
     @property
     def posteriors(self) -> pd.DataFrame | None:
-        """The class probabilities in the SAVEDATA file, under the user's IDs; None without the file."""
+        """The class probabilities in the SAVEDATA file, if it is there, under the user's IDs."""
         return saved_posteriors(self.syntax, self.listing)
 
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -80,7 +80,7 @@ class ListedFit(Fit):
 def read_output(path: PathLike, q: QMatrix | None = None) -> ListedFit | Output:
     """A fit without responses, or the printed tables alone where there can be no fit."""
     listing = read_listing(Path(path), read_text(path))
-    echo, items, reason = listing.sections.echo, (), "it holds no input"
+    echo, reason = listing.sections.echo, "it holds no input"
     findings = list(listing.findings)
     failed = [each for each in findings if each.severity == "error"]
     if (
@@ -99,10 +99,12 @@ def read_output(path: PathLike, q: QMatrix | None = None) -> ListedFit | Output:
                 return _fit(listing, syntax if q is None else read_syntax(echo, q))
             except ModelError as error:
                 reason = str(error)
-        message = f"Only the printed tables were read, not the model, so no analysis can use this output. {reason}"
+        message = (
+            "Only the printed tables were read, not the model, so no analysis can use this output. "
+            f"{reason}"
+        )
         findings.append(Finding("model-not-read", "note", message))
-    if echo is not None:
-        items = tuple(read_program(echo).setup.items)
+    items = () if echo is None else tuple(read_program(echo).setup.items)
     return Output(
         listing, items, failed[0].message if failed else reason, tuple(findings), **header(listing)
     )

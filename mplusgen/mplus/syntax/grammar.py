@@ -112,7 +112,8 @@ class _Records(Transformer[Token, Any]):
         if setter == "@" and value is None:
             raise Unreadable("@ needs a value here, such as @0.")
         span = Span(*(str(part) for part in parts if isinstance(part, Token)))
-        return Mention(span, *((value, None) if setter == "*" else (None, value)), parts[0].line)
+        start, fixed = (value, None) if setter == "*" else (None, value)
+        return Mention(span, start, fixed, parts[0].line)
 
     def value(self, setter: Token, number: float | None = None) -> tuple[str, float | None]:
         return str(setter), number
@@ -186,7 +187,7 @@ def _parser() -> Lark:
 
 @lru_cache(maxsize=2**16)
 def parse(rule: str, text: str) -> Any:
-    """`text` as one of the grammar's rules. Most statements recur in every class, hence the cache."""
+    """`text` as one of the grammar's rules. Most statements recur, hence the cache."""
     depth = 0
     for mark in re.findall(r"[()]|[+-](?:\s*[+-]){9}", text):
         depth += {"(": 1, ")": -1}.get(mark, _MAX_NESTING)

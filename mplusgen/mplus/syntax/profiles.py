@@ -109,7 +109,7 @@ def read_meaning(
 
 
 def aligned(q: QMatrix, *spellings: Sequence[str]) -> QMatrix:
-    """`q` with its rows in the order of the analysed items: by name if they match, else as it is."""
+    """`q` in the order of the analysed items: by name if the names match, else as it is."""
     count = len(spellings[0])
     rows = {item.casefold(): row for row, item in enumerate(q.items)}
     for items in spellings:
@@ -179,7 +179,7 @@ def _ordered_cells(
 
 
 def _evidence(items: list[_Item], pairs: list[list[tuple[int, int]]]) -> Evidence | None:
-    """The sets of classes in which each effect is present, none of them holding the lowest class."""
+    """The sets of classes in which each effect is present, none holding the lowest class."""
     raw: list[Bools] = []
     n_classes = len(items[0].of_class)
     height, breadth = np.zeros(n_classes), np.zeros(n_classes)

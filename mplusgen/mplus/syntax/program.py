@@ -240,7 +240,10 @@ class _Mentions:
             if not 0 < int(name[1:]) < count and (s := mentioned[None, name][0].statement)
         ]
         if beyond:
-            message = f"CLASSES declares {count} classes, and the last has no mean, so this does not exist."
+            message = (
+                f"CLASSES declares {count} classes, and the last has no mean, so this does not "
+                "exist."
+            )
             program.faults.append(beyond[0].fault("class-count", message))
 
 

@@ -131,7 +131,7 @@ def _check_settings(document: Document, setup: Setup) -> None:
     if setup.estimator not in ESTIMATORS:
         statement = setup.options["ANALYSIS", "ESTIMATOR"]
         setup.faults.append(statement.unsupported("Only the estimators MLR, ML and MLF are read"))
-    for key, what in [
+    for option, what in [
         (
             ("ANALYSIS", "BOOTSTRAP"),
             "A native fit gives analytic standard errors, not bootstrapped ones.",
@@ -146,8 +146,8 @@ def _check_settings(document: Document, setup: Setup) -> None:
             "Auxiliary variables are not part of the model, and are not analysed here.",
         ),
     ]:
-        if key in setup.options:
-            setup.faults.append(setup.options[key].fault("not-run", what, "note"))
+        if option in setup.options:
+            setup.faults.append(setup.options[option].fault("not-run", what, "note"))
     if (
         "MIX" not in setup.text("ANALYSIS", "TYPE").upper()
         and ("VARIABLE", "CLASSES") in setup.options

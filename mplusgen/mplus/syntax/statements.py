@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -50,12 +50,24 @@ class Statement:
     text: str
     alone: bool = True
 
-    def fault(self, code: str, message: str, severity: Severity = "error", **details: Any) -> Fault:
-        edits, tolerated = tuple(details.pop("edits", ())), details.pop("tolerated", False)
+    def fault(
+        self,
+        code: str,
+        message: str,
+        severity: Severity = "error",
+        *,
+        item: str | None = None,
+        latent_class: int | None = None,
+        mend: str | None = None,
+        edits: Iterable[Edit] = (),
+        tolerated: bool = False,
+    ) -> Fault:
         text = " ".join(self.text.split())
         text = text if len(text) < 200 else text[:200] + " ..."
         return Fault(
-            Finding(code, severity, message, self.line, text=text, **details), edits, tolerated
+            Finding(code, severity, message, self.line, item, latent_class, text, mend),
+            tuple(edits),
+            tolerated,
         )
 
     def unsupported(self, what: str) -> Fault:
@@ -95,7 +107,10 @@ def read_document(source: Source) -> Document:
     headings = [(match, name) for match in _HEADING.finditer(code) if (name := _command(match))]
     ends = [match.start() for match, _ in headings] + [len(code)]
     if stray := re.search(r"\S.*", code[: ends[0]]):
-        message = "This text stands before the first command. Is it a comment without its !, or a command without its colon?"
+        message = (
+            "This text stands before the first command. Is it a comment without its !, or a command"
+            " without its colon?"
+        )
         document.faults.append(
             document.statement(None, *stray.span()).fault("syntax-error", message)
         )

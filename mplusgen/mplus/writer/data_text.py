@@ -38,7 +38,8 @@ def design_columns(responses: Responses) -> Mapping[tuple[str, str], list[str]]:
     """The columns before the items, by the option that declares each and its variable's name."""
     if responses.frequencies is not None and responses.is_complex:
         raise InputError(
-            "Mplus syntax cannot have frequencies beside weights or clusters. Give each person a row."
+            "Mplus syntax cannot have frequencies beside weights or clusters. Give each person a "
+            "row."
         )
     own = responses.ids is not None and keeps_ids(responses)
     numbers = [str(row + 1) for row in range(len(responses.values))]

@@ -36,13 +36,14 @@ def write_input(
     force: bool,
     keep: Sequence[Path] = (),
 ) -> Generated:
-    """`estimate` runs the native fit, once all else is known to be in order. `keep` is not replaced."""
+    """`estimate` runs the native fit once all else is in order. No file in `keep` is replaced."""
     writable(model)
     merged({}, extra)
     before = read_bytes(path).decode("ascii", "replace") if path.exists() else ""
     if before.strip() and MARK not in before and not force:
         raise InputError(
-            f"{path.name} exists and mplusgen did not write it. Choose another name, or use --force."
+            f"{path.name} exists and mplusgen did not write it. Choose another name, or use "
+            "--force."
         )
     stem = _stem(path)
     contents: dict[str, str] = {}

@@ -1,4 +1,4 @@
-"""Writes a native fit in the layout of Mplus's output, under a first line that says who wrote it."""
+"""Writes a native fit in Mplus's layout, under a first line that says who wrote it."""
 
 import math
 from dataclasses import dataclass
@@ -34,7 +34,8 @@ def listing_path(source: Path, chosen: Path | None) -> Path:
     path = chosen or source.with_name(f"{source.stem.removesuffix('.native')}.native.out")
     if path.exists() and (top := read_bytes(path)) and not top.startswith(NATIVE_BANNER.encode()):
         raise InputError(
-            f"{path.name} exists and mplusgen did not write it. Move it, or give another name with -o."
+            f"{path.name} exists and mplusgen did not write it. Move it, or give another name "
+            "with -o."
         )
     return path
 

@@ -61,7 +61,8 @@ def merged(ours: dict[str, dict[str, str]], extra: PassThrough) -> dict[str, lis
                 or any(len(w) > 70 for w in [key, *text.split()])
             ):
                 raise InputError(
-                    f"The Mplus option {key!r} = {text!r} may hold only short plain words and numbers."
+                    f"The Mplus option {key!r} = {text!r} may hold only short plain words and "
+                    "numbers."
                 )
             key = key.upper()
             options[next((own for own in options if len(key) > 3 and own.startswith(key)), key)] = (

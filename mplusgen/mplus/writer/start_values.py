@@ -18,7 +18,7 @@ _LARGEST_LOGIT = 10.0
 
 def start_values(model: Model, estimates: Floats | None) -> dict[str, float]:
     """The estimates, moved as little towards neutral values as it takes; without any, those."""
-    starts = {}
+    starts: dict[str, float] = {}
     for block in model.blocks:
         values = block_starts(
             model, block, None if estimates is None else estimates[block.parameters]

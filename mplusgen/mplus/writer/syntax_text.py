@@ -8,7 +8,7 @@ from itertools import compress
 from mplusgen.errors import InputError
 from mplusgen.inputs.hierarchy_text import hierarchy_text
 from mplusgen.inputs.spec import PassThrough
-from mplusgen.model.expression import Number, Sum, minus, render, total
+from mplusgen.model.expression import Expr, Number, Sum, minus, render, total
 from mplusgen.model.formulas import formulas
 from mplusgen.model.labels import term_labels
 from mplusgen.model.links import LOG, LOGIT
@@ -158,6 +158,13 @@ def _start(label: str, starts: Mapping[str, float]) -> str:
     return f"*{render(Number(starts[label]))}" if label in starts else ""
 
 
+def _negated(logit: Expr) -> Expr:
+    match logit:
+        case Sum(((-1, inner),)):
+            return inner
+    return minus(logit)
+
+
 def _legend(labels: Sequence[str], terms: Sequence[Term], attributes: Sequence[str]) -> list[str]:
     """What numbered terms stand for. Templin-Hoffman names say it themselves."""
     return [
@@ -173,13 +180,9 @@ def item_text(specification: Specification, item: int, starts: Mapping[str, floa
     order = dict.fromkeys(design.cell_of_group[design.group_of(specification.profiles)].tolist())
     labels = {cell: f"t{number}_{position}" for position, cell in enumerate(order, 1)}
     derived = [f"{label}={render(expression)}" for label, expression in written.derived.items()]
-    thresholds = []
-    for cell, label in labels.items():
-        logit = written.logits[cell]
-        negated = isinstance(logit, Sum) and logit.terms[0][0] < 0
-        thresholds.append(
-            f"{label}={render(logit.terms[0][1] if isinstance(logit, Sum) and negated else minus(logit))}"
-        )
+    thresholds = [
+        f"{label}={render(_negated(written.logits[cell]))}" for cell, label in labels.items()
+    ]
     bounds = list(map(str, written.bounds))
     parts = [("Thresholds", thresholds), ("Effects on the probability scale", derived)]
     if design.rule.link is LOG:
@@ -211,7 +214,10 @@ def _structure(
     return {
         "order": specification.structure,
         "legend": [
-            "A class mean is minus the terms that the class lacks, since the last class has them all.",
+            (
+                "A class mean is minus the terms that the class lacks, since the last class has "
+                "them all."
+            ),
             *_legend(labels, terms, specification.q.attributes),
         ],
         "new": [label + _start(label, starts) for label in labels],
