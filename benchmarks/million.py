@@ -49,9 +49,8 @@ def measure(folder):
     writing = median_seconds(lambda: result.to_csv(folder / "copy.csv", index=False), 3)
     megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
     print(f"mplusgen classify: {ours:.1f} s, {megabytes:.0f} MB at most")
-    print(
-        f"pandas: {reading:.1f} s to read and {writing:.1f} s to write; ratio {ours / (reading + writing):.2f}"
-    )
+    print(f"pandas: {reading:.1f} s to read and {writing:.1f} s to write")
+    print(f"ratio: {ours / (reading + writing):.2f}")
 
 
 if __name__ == "__main__":

@@ -1,3 +1,5 @@
+"""Shared fixtures. Tests run in parallel, so each keeps to one thread."""
+
 import json
 import os
 from functools import cache
@@ -5,6 +7,7 @@ from functools import cache
 import pytest
 from hypothesis import settings
 from support import ECPE_DATA, ECPE_HIERARCHY, ECPE_Q, SHARED
+from threadpoolctl import threadpool_limits
 
 import mplusgen as mg
 
@@ -66,3 +69,11 @@ def peer(shared):
         return content["fits"], mg.fit(model, folder / "responses.csv")
 
     return case
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_thread():
+    import scipy.linalg  # noqa: F401  (its library must be loaded before it can be limited)
+
+    with threadpool_limits(1):
+        yield

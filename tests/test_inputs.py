@@ -72,6 +72,8 @@ def test_each_form_reads_like_the_clean_one(tmp_path, form):
         "item,1,2\n1,1,0\n2,0,1\n3,1,1",
         '"a" "b"\n"1" 1 0\n"2" 0 1\n"3" 1 1',
         "item,a,b\n1,x,\n2,,X\n3,1,1",
+        "a,b,item\n1,0,1\n0,1,2\n1,1,3",
+        "item,a,b,Notes\n1,1,0,easy\n2,0,1,\n3,1,1,",
         ",item,a,b\n0,1,1,0\n1,2,0,1\n2,3,1,1",
     ],
 )

@@ -29,18 +29,18 @@ class Stack(ABC):
     def _linked(self, beta: Floats) -> Floats:
         return np.asarray((self._design @ beta[..., None])[..., 0] + self._offset)
 
+    def _hessian(self, weight: Floats) -> Floats:
+        return np.asarray((self._transposed * weight[:, None]) @ self._design)
+
     def _newton(self, beta: Floats, slope: Floats, weight: Floats) -> tuple[Floats, Floats]:
         """The best feasible step by the quadratic approximation, and its first-order gain."""
         gradient = (self._transposed @ slope[..., None])[..., 0]
-        hessian = (self._transposed * weight[:, None]) @ self._design
+        hessian = self._hessian(weight)
         # The ridge keeps steps finite along directions that the data say nothing about.
         ridge = 1e-13 * hessian.max(axis=(1, 2)) + 1e-4 * np.abs(gradient).max(axis=1) + 1e-9
         hessian += ridge[:, None, None] * self._unit
         target = beta + np.linalg.solve(hessian, gradient[..., None])[..., 0]
-        slack = (self._rows @ target[..., None])[..., 0] + self._constants
-        for b in np.flatnonzero((slack < 0).any(axis=1)):
-            target[b] = project(target[b], hessian[b], self._rows[b], self._constants[b])
-        step = target - beta
+        step = project(target, hessian, self._rows, self._constants) - beta
         return step, (gradient * step).sum(axis=1)
 
     def _place(self, linked: Floats) -> None:
@@ -114,6 +114,12 @@ class ClassStack(Stack):
     def _local(self, linked: Floats, successes: Floats, trials: Floats) -> Local:
         expected = trials * np.exp(np.clip(linked, -600, 200))
         return (successes * linked - expected).sum(axis=1), successes - expected, expected
+
+    def _hessian(self, weight: Floats) -> Floats:
+        # Of thousands of classes most are all but empty, and would only cost time here.
+        kept = weight[0] > 1e-11 * weight.max()
+        rows = self._design[0, kept] * np.sqrt(weight[0, kept, None])
+        return np.asarray(rows.T @ rows)[None]
 
     def _proportions(self) -> Floats:
         linked = self._linked(self.beta)[0]

@@ -1,15 +1,24 @@
 """Least squares under linear inequalities, through the non-negative dual."""
 
+from collections.abc import Callable
+from functools import cache
+
 import numpy as np
 
 from mplusgen.arrays import Floats
 from mplusgen.errors import ModelError
 
 
-def _nnls(matrix: Floats, target: Floats) -> Floats:
+@cache
+def _solver() -> Callable[..., tuple[Floats, float]]:
     from scipy.optimize import nnls  # slow to import, and unconstrained fits never need it
 
-    return np.asarray(nnls(matrix, target, maxiter=50 * matrix.shape[1])[0])
+    solver: Callable[..., tuple[Floats, float]] = nnls
+    return solver
+
+
+def _nnls(matrix: Floats, target: Floats) -> Floats:
+    return _solver()(matrix, target, maxiter=50 * matrix.shape[1])[0]
 
 
 def isotonic(values: Floats, weights: Floats, rises: Floats) -> Floats:
@@ -19,21 +28,28 @@ def isotonic(values: Floats, weights: Floats, rises: Floats) -> Floats:
     return np.asarray(values + directions @ _nnls(directions, -root * values) / root)
 
 
-def project(point: Floats, metric: Floats, rows: Floats, constants: Floats) -> Floats:
-    """The x nearest to `point` in a positive definite metric with `rows @ x + constants >= 0`."""
-    shortfall = -(rows @ point + constants)
-    if not np.any(shortfall > 0):
-        return point
-    back = np.linalg.inv(np.linalg.cholesky(metric)).T
-    system = np.vstack([(rows @ back).T, shortfall])
-    system /= np.maximum(np.linalg.norm(system[:-1], axis=0), 1e-30)
-    distance = system[-1].max()
-    system[-1] /= distance
-    target = np.eye(len(system))[-1]
-    residual = system @ _nnls(system, target) - target
-    if residual[-1] > -1e-14 or distance > 1e15:
+def project(points: Floats, metrics: Floats, rows: Floats, constants: Floats) -> Floats:
+    """The x nearest to a point in a positive definite metric with `rows @ x + constants >= 0`.
+
+    Each argument is a stack of such problems. This is Lawson and Hanson's least distance method.
+    """
+    shortfall = -((rows @ points[..., None])[..., 0] + constants)
+    if not (outside := np.flatnonzero((shortfall > 0).any(axis=1))).size:
+        return points
+    back = np.linalg.inv(np.linalg.cholesky(metrics[outside]))
+    systems = np.concatenate(
+        [back @ rows[outside].swapaxes(1, 2), shortfall[outside, None]], axis=1
+    )
+    systems /= np.sqrt(np.maximum((systems[:, :-1] ** 2).sum(axis=1, keepdims=True), 1e-60))
+    distances = systems[:, -1].max(axis=1, keepdims=True)
+    systems[:, -1] /= distances
+    target = np.eye(systems.shape[1])[-1]
+    residuals = np.array([system @ _nnls(system, target) for system in systems]) - target
+    if residuals[:, -1].max() > -1e-14 or distances.max() > 1e15:
         raise ModelError("The model's inequalities contradict each other: no values satisfy them.")
-    return np.asarray(point - back @ residual[:-1] * (distance / residual[-1]))
+    nearest = points.copy()
+    nearest[outside] -= (residuals[:, None, :-1] @ back)[:, 0] * distances / residuals[:, -1:]
+    return nearest
 
 
 def in_cone(row: Floats, rows: Floats) -> bool:

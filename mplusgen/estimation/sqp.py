@@ -45,7 +45,7 @@ class SQP:
             metric = (point.jacobian.T * point.weights) @ point.jacobian
             metric += np.diag(1e-3 + 1e-10 * np.diag(metric))
             newton = np.linalg.solve(metric, point.gradient)
-            step = project(newton, metric, point.rows, point.slack)
+            step = project(newton[None], metric[None], point.rows[None], point.slack[None])[0]
             if step @ metric @ step / 2 < max(tolerance, _ATTAINABLE):
                 return Solution(values, point.loglikelihood, True, self._steps)
             moved = self._slsqp(values, np.linalg.inv(np.linalg.cholesky(metric)).T, point)

@@ -1,5 +1,7 @@
 """Reads a Q-matrix from a user's table."""
 
+import re
+
 import numpy as np
 
 from mplusgen.errors import InputError
@@ -7,6 +9,7 @@ from mplusgen.inputs.table import TableSource, binary, clean, open_table
 from mplusgen.model.qmatrix import QMatrix
 
 _ITEM_HEADINGS = ("", "item", "items", "id", "item_id", "item id", "question", "name")
+_REMARKS = re.compile("(remark|note|comment|description|text|stem|content)s?", re.IGNORECASE)
 
 
 def read_qmatrix(source: TableSource | QMatrix) -> QMatrix:
@@ -22,6 +25,18 @@ def read_qmatrix(source: TableSource | QMatrix) -> QMatrix:
     header = [*(table.header or []), *[""] * width][:width]
     grid = np.array([cells + [""] * (width - len(cells)) for _, cells in rows], dtype=object)
     columns = [k for k in range(width) if header[k] or any(grid[:, k])]
+    # Only its heading lets a column of words go: any other may be an attribute marked yes and no.
+    columns = [
+        k
+        for k in columns
+        if not (_REMARKS.fullmatch(header[k]) and 1 not in map(_entry, grid[:, k]))
+    ]
+    if named := [
+        k
+        for k in columns[2:] + columns[1:2] * bool(header[columns[0]])
+        if header[k].lower() == "item"
+    ]:
+        columns = [named[0], *(k for k in columns if k != named[0])]
 
     def names_items(k: int) -> bool:
         titled = table.header is not None and header[k].lower() in _ITEM_HEADINGS
