@@ -8,10 +8,11 @@ import pandas as pd
 from scipy.special import erfc
 
 from mplusgen.analysis.moments import Moments
+from mplusgen.analysis.residuals import whitened
 from mplusgen.analysis.testing import holm
-from mplusgen.arrays import Floats
+from mplusgen.arrays import Floats, Ints
 from mplusgen.estimation.fit import Fit
-from mplusgen.estimation.likelihood import posterior_blocks
+from mplusgen.estimation.likelihood import posterior_blocks, spans
 from mplusgen.inputs.responses import MISSING
 from mplusgen.results import Result, Section
 
@@ -84,24 +85,44 @@ def item_fit(fit: Fit) -> ItemFit:
     return ItemFit(pd.DataFrame(items), pairs, note)
 
 
-def _pairs(fit: Fit) -> pd.DataFrame:
-    """Each residual covariance over its standard error under the model.
+def _standardised(moments: Moments, pairs: Ints) -> Floats:
+    """Each pair's residual covariance over its standard error under the model.
 
-    The error takes the parameters as known, which errs on the safe side. Fisher's z would take the
-    answers as normal, and reject too often for very easy or very hard items.
+    Where there is an M2, both allow for the estimated parameters as it does. Otherwise the
+    parameters count as known, which errs on the safe side.
     """
+    a, b, n = moments.first[pairs], moments.second[pairs], moments.people[pairs]
+    margin = moments.fit.success @ moments.fit.proportions
+    x, y = margin[a], margin[b]
+    if isinstance(found := whitened(moments), str):
+        seen, both, one = moments.tables
+        covariance = moments.implied[pairs] - x * y
+        residual = (both[a, b] - one[a, b] * one[b, a] / seen[a, b]) / n - covariance
+        variance = (
+            x * (1 - x) * y * (1 - y) + covariance * ((1 - 2 * x) * (1 - 2 * y) - covariance)
+        ) / n
+    else:
+        single = np.searchsorted(moments.first, np.arange(len(margin)))
+        residual, variance = np.empty((2, len(pairs)))
+        for run in spans(len(pairs), len(found.root), 2**22):
+            rows = (
+                found.root[pairs[run]]
+                - y[run, None] * found.root[single[a[run]]]
+                - x[run, None] * found.root[single[b[run]]]
+            )
+            residual[run] = rows @ found.residuals
+            variance[run] = np.sum(rows**2, axis=1) - np.sum((rows @ found.basis) ** 2, axis=1)
+    return np.asarray(residual / np.sqrt(np.where(variance * n > 1e-9, variance, np.nan)))
+
+
+def _pairs(fit: Fit) -> pd.DataFrame:
     moments = Moments(fit)
-    pair = moments.first != moments.second
-    a, b, n = moments.first[pair], moments.second[pair], moments.people[pair]
-    observed, implied = (each[pair] for each in moments.correlations())
-    seen, both, one = moments.tables
-    margin = fit.success @ fit.proportions
-    x, y, joint = margin[a], margin[b], moments.implied[pair]
-    covariance = joint - x * y
-    variance = x * (1 - x) * y * (1 - y) + covariance * (1 - 2 * x) * (1 - 2 * y) - covariance**2
-    residual = (both[a, b] - one[a, b] * one[b, a] / seen[a, b]) / n - covariance
-    testable = np.isfinite(observed) & (variance > 1e-14) & (not fit.data.is_complex)
-    z = residual / np.sqrt(np.where(testable, variance, np.nan) / n)
+    pairs = np.flatnonzero(moments.first != moments.second)
+    a, b, n = moments.first[pairs], moments.second[pairs], moments.people[pairs]
+    observed, implied = (each[pairs] for each in moments.correlations())
+    z = np.where(
+        np.isfinite(observed) & (not fit.data.is_complex), _standardised(moments, pairs), np.nan
+    )
     p, names = erfc(np.abs(z) / np.sqrt(2)), np.array(fit.model.items, dtype=object)
     table = pd.DataFrame(
         {

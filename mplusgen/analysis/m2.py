@@ -1,22 +1,16 @@
 """The limited-information statistic M2 (Maydeu-Olivares and Joe, 2005), RMSEA2 and SRMSR."""
 
 import math
-from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
-from scipy.linalg import LinAlgError, cholesky, solve_triangular
 from scipy.special import chdtrc, chndtr, chndtrinc
 
 from mplusgen.analysis.moments import Moments
+from mplusgen.analysis.residuals import whitened
 from mplusgen.estimation.fit import Fit
-from mplusgen.estimation.threads import one_blas_thread
 from mplusgen.results import Result, Section
-
-MAX_MOMENTS = 12_000
-# True singular values reach down to 2e-8 of the largest, and the zero ones lie below 1e-12.
-_RANK_TOLERANCE = 1e-11
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,34 +55,15 @@ class M2(Result):
 
 
 def m2(fit: Fit) -> M2:
-    # NumPy's and SciPy's threads would wait on each other for longer than a short test takes.
-    with one_blas_thread() if len(fit.model.items) < 60 else nullcontext():
-        return _m2(fit)
-
-
-def _m2(fit: Fit) -> M2:
     moments, data = Moments(fit), fit.data
     count = len(moments.first)
     observed, implied = moments.correlations()
     gaps = (observed - implied)[np.isfinite(observed - implied)]
     srmsr = float(np.sqrt(np.mean(gaps**2))) if len(gaps) else None
-    if reason := _obstacle(fit, count):
-        return M2(srmsr=srmsr, moments=count, reason=reason)
-
-    left, singular, _ = np.linalg.svd(moments.jacobian(), full_matrices=False)
-    rank = int(np.sum(singular > _RANK_TOLERANCE * singular.max(initial=0.0)))
-    if rank == count:
-        reason = f"the model's parameters use up all {count} moments, which leaves nothing to test."
-        return M2(srmsr=srmsr, moments=count, rank=rank, reason=reason)
-    try:
-        root = cholesky(moments.covariance().T, lower=True, overwrite_a=True, check_finite=False)
-    except LinAlgError:
-        reason = "the moments' covariance is singular, as it is when items repeat or never vary."
-        return M2(srmsr=srmsr, moments=count, reason=reason)
-    columns = np.column_stack([left[:, :rank], moments.observed - moments.implied])
-    whitened = solve_triangular(root, columns, lower=True, check_finite=False)
-    # What is left of the whitened residuals once the parameters' directions are taken out.
-    statistic, df = float(np.asarray(np.linalg.qr(whitened, mode="r"))[-1, -1] ** 2), count - rank
+    if isinstance(found := whitened(moments), str):
+        return M2(srmsr=srmsr, moments=count, reason=found)
+    rank = found.basis.shape[1]
+    statistic, df = float(found.residuals @ found.residuals), count - rank
 
     def rmsea(noncentrality: float) -> float:
         return math.sqrt(max(noncentrality, 0.0) / (data.n * df))
@@ -112,16 +87,3 @@ def _m2(fit: Fit) -> M2:
         df_by_count=count - fit.n_parameters,
         note=note if incomplete else None,
     )
-
-
-def _obstacle(fit: Fit, count: int) -> str | None:
-    if fit.data.is_complex:
-        return (
-            "its chi-square distribution holds for simple random samples, and these data have "
-            "sampling weights or clusters."
-        )
-    if fit.n_parameters > count:
-        return f"the model has {fit.n_parameters} parameters for only {count} moments."
-    if count > MAX_MOMENTS:
-        return f"the test has {count:,} moments, and the limit is {MAX_MOMENTS:,} (154 items)."
-    return None

@@ -31,12 +31,8 @@ def read_qmatrix(source: TableSource | QMatrix) -> QMatrix:
         for k in columns
         if not (_REMARKS.fullmatch(header[k]) and 1 not in map(_entry, grid[:, k]))
     ]
-    if named := [
-        k
-        for k in columns[2:] + columns[1:2] * bool(header[columns[0]])
-        if header[k].lower() == "item"
-    ]:
-        columns = [named[0], *(k for k in columns if k != named[0])]
+    if columns and header[columns[0]]:
+        columns.sort(key=lambda k: header[k].lower() != "item")
 
     def names_items(k: int) -> bool:
         titled = table.header is not None and header[k].lower() in _ITEM_HEADINGS
