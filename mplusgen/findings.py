@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 Severity = Literal["error", "warning", "note"]
 
@@ -38,3 +38,11 @@ class Finding:
 
 def has_error(findings: Iterable[Finding]) -> bool:
     return any(finding.severity == "error" for finding in findings)
+
+
+def worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """Errors, then warnings, then notes, each in the order of their lines and without repeats."""
+    ranks = get_args(Severity)
+    return tuple(
+        sorted(dict.fromkeys(findings), key=lambda f: (ranks.index(f.severity), f.line or 0))
+    )

@@ -29,6 +29,7 @@ def test_every_output_gives_its_likelihood_and_parameter_count(shared, manifest)
         assert found["loglikelihood"] == (None if pd.isna(row.loglik) else row.loglik), row.file
         assert found["n_parameters"] == (None if failed else row.n_free), row.file
         assert found["converged"] is not failed, row.file
+        assert cli("read", shared / "mplus" / row.file).stdout
         assert all(each["mend"] for each in found["findings"] if each["code"].startswith("mplus-"))
         assert not any(
             each[key] in (999, 15, -15)
@@ -155,6 +156,7 @@ def test_results_file_is_used_only_if_it_belongs(copied, shared):
     assert "results-file" in codes(exact) - codes(rounded)
     difference = (exact.parameters["estimate"] - rounded.parameters["estimate"]).abs()
     assert 0 < difference.max() <= 5e-4
+    assert exact.listing.statistics["criterion"] == 0.001  # printed as 0.100D-02
 
 
 def test_saved_posteriors_follow_their_layout_even_when_rows_wrap(copied):

@@ -94,25 +94,26 @@ def _standardised(moments: Moments, pairs: Ints) -> Floats:
     a, b, n = moments.first[pairs], moments.second[pairs], moments.people[pairs]
     margin = moments.fit.success @ moments.fit.proportions
     x, y = margin[a], margin[b]
-    if isinstance(found := whitened(moments), str):
-        seen, both, one = moments.tables
-        covariance = moments.implied[pairs] - x * y
-        residual = (both[a, b] - one[a, b] * one[b, a] / seen[a, b]) / n - covariance
-        variance = (
-            x * (1 - x) * y * (1 - y) + covariance * ((1 - 2 * x) * (1 - 2 * y) - covariance)
-        ) / n
-    else:
+    seen, both, one = moments.tables
+    covariance = moments.implied[pairs] - x * y
+    residual = (both[a, b] - one[a, b] * one[b, a] / seen[a, b]) / n - covariance
+    variance = (
+        x * (1 - x) * y * (1 - y) + covariance * ((1 - 2 * x) * (1 - 2 * y) - covariance)
+    ) / n
+    if not isinstance(found := whitened(moments), str):
         single = np.searchsorted(moments.first, np.arange(len(margin)))
-        residual, variance = np.empty((2, len(pairs)))
         for run in spans(len(pairs), len(found.root), 2**22):
             rows = (
                 found.root[pairs[run]]
                 - y[run, None] * found.root[single[a[run]]]
                 - x[run, None] * found.root[single[b[run]]]
             )
-            residual[run] = rows @ found.residuals
-            variance[run] = np.sum(rows**2, axis=1) - np.sum((rows @ found.basis) ** 2, axis=1)
-    return np.asarray(residual / np.sqrt(np.where(variance * n > 1e-9, variance, np.nan)))
+            left = np.sum(rows**2, axis=1) - np.sum((rows @ found.basis) ** 2, axis=1)
+            # The parameters can absorb a pair whole, which leaves nothing to adjust.
+            adjustable = left > 1e-6 * variance[run]
+            residual[run] = np.where(adjustable, rows @ found.residuals, residual[run])
+            variance[run] = np.where(adjustable, left, variance[run])
+    return np.asarray(residual / np.sqrt(np.where(variance * n > 1e-14, variance, np.nan)))
 
 
 def _pairs(fit: Fit) -> pd.DataFrame:

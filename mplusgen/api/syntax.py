@@ -178,4 +178,8 @@ def verify(
         raise InputError(
             f"{Path(fix).name} exists. Choose a new name for the corrected syntax, or use --force."
         )
-    return replace(result, written=write_text(fix, result.fixed.text))
+    # Mends of several mistakes can get in each other's way, so the new text is verified too.
+    left = tuple(
+        each for each in verify_source(result.fixed, stated).findings if each.severity == "error"
+    )
+    return replace(result, written=write_text(fix, result.fixed.text), unmended=left)

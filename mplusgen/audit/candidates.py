@@ -49,15 +49,12 @@ def labellings(
         for each in _matchings(cells, codes, len(pool))
     }
 
-    def changes(labels: tuple[str, ...]) -> int:
-        return sum(a != b for a, b in zip(labels, unit.labels, strict=True))
-
     usable = [
         labels
         for labels in sorted(found)
-        if changes(labels) and (unit.item is not None or labels[-1] == REFERENCE)
+        if unit.changes(labels) and (unit.item is not None or labels[-1] == REFERENCE)
     ]
-    return sorted(usable, key=changes)[:_MOST]
+    return sorted(usable, key=unit.changes)[:_MOST]
 
 
 def _matchings(cells: Ints, codes: Ints, n_labels: int) -> Iterator[Ints]:

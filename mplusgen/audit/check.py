@@ -14,7 +14,7 @@ from mplusgen.audit.verify import Verification, verify_source
 from mplusgen.errors import MplusgenError
 from mplusgen.estimation.fit import Fit
 from mplusgen.estimation.maximise import Progress, maximise
-from mplusgen.findings import Finding, has_error
+from mplusgen.findings import Finding, has_error, worst_first
 from mplusgen.inputs.responses import Responses
 from mplusgen.inputs.spec import Spec
 from mplusgen.mplus.output.to_fit import ListedFit
@@ -59,19 +59,9 @@ class Check(Result):
     findings: tuple[Finding, ...]
 
     def __getattr__(self, name: str) -> Any:
-        if name in (
-            "n",
-            "loglikelihood",
-            "n_parameters",
-            "aic",
-            "bic",
-            "converged",
-            "classes",
-            "probabilities",
-            "parameters",
-        ):
-            return getattr(self.fit, name)
-        raise AttributeError(name)
+        if name == "fit" or name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self.fit, name)
 
     @property
     def agrees(self) -> bool:
@@ -105,17 +95,14 @@ def check_output(
     verification = verify_source(fit.syntax.program.source, replace(spec, data=None))
     # The data were found and are tested by their likelihood, so the named file is beside the point.
     remarks = [each for each in verification.findings if each.code != "no-data"]
-    result, native, findings = crosscheck(fit, responses, starts, seed, progress)
+    result, native = crosscheck(fit, responses, starts, seed, progress)
     absolute = cost = None
     if native is not None:
         fit = replace(fit, responses=responses)
         absolute, cost = m2(fit), _cost(native, verification, starts, seed)
-    ranks = {"error": 0, "warning": 1, "note": 2}
-    every = sorted(
-        [*findings, *remarks, *(f for f in fit.findings if f.code != "mplus-long-line")],
-        key=lambda f: ranks[f.severity],
-    )
-    return Check(fit, result, absolute, cost, tuple(every))
+    messages = [each for each in fit.findings if each.code != "mplus-long-line"]
+    every = worst_first([*result.findings(), *remarks, *messages])
+    return Check(fit, result, absolute, cost, every)
 
 
 def _cost(written: Fit, verification: Verification, starts: int | None, seed: int) -> Cost | None:

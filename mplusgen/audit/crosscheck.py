@@ -22,6 +22,31 @@ from mplusgen.mplus.output.saved_files import read_saved_rows
 from mplusgen.mplus.output.to_fit import ListedFit
 from mplusgen.results import Result, Section
 
+_MENDS = {
+    "different-data": (
+        "Give the right file with --data, and check its missing code and column order."
+    ),
+    "local-maximum": "Rerun Mplus with more starts, or from the estimates of `mplusgen run`.",
+    "stopped-short": "Rerun Mplus with tighter convergence criteria and more MITERATIONS.",
+}
+_DOUBTS = {
+    "flat-likelihood": (
+        0.01,
+        (
+            "Some probabilities differ by {:.3f} at the same likelihood: the data hardly determine "
+            "them."
+        ),
+    ),
+    "standard-errors-differ": (
+        0.1,
+        "Some standard errors differ by {:.0%}, as they can near a bound or a nearly empty class.",
+    ),
+    "posteriors-differ": (
+        0.01,
+        "The saved posteriors differ by up to {:.3f}: the SAVEDATA file may be from another run.",
+    ),
+}
+
 
 @dataclass(frozen=True, repr=False)
 class Crosscheck(Result):
@@ -42,6 +67,23 @@ class Crosscheck(Result):
     proportion_difference: float | None = None
     standard_error_difference: float | None = None
     posterior_difference: float | None = None
+
+    def findings(self) -> list[Finding]:
+        """A disagreement, or else what differs although the likelihoods agree."""
+        if not self.agrees:
+            return [Finding(self.verdict, "error", self.explanation, mend=_MENDS.get(self.verdict))]
+        sizes = {
+            "flat-likelihood": max(
+                self.probability_difference or 0, self.proportion_difference or 0
+            ),
+            "standard-errors-differ": self.standard_error_difference or 0,
+            "posteriors-differ": self.posterior_difference or 0,
+        }
+        return [
+            Finding(code, "warning", text.format(sizes[code]))
+            for code, (limit, text) in _DOUBTS.items()
+            if sizes[code] > limit
+        ]
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -65,122 +107,69 @@ class Crosscheck(Result):
 
 def crosscheck(
     fit: ListedFit, responses: Responses, starts: int | None, seed: int, progress: Progress | None
-) -> tuple[Crosscheck, Fit | None, list[Finding]]:
-    """The verdict, the best native fit, and findings. Other data give no native fit."""
-    who = "Mplus" if fit.source == "mplus" else "The listing's fit"
+) -> tuple[Crosscheck, Fit | None]:
+    """The verdict and the best native fit. Other data give no native fit."""
     value, tolerance = recomputed(fit, responses)
+    who = "Mplus" if fit.source == "mplus" else "the listed run"
     if reason := mismatch(fit, responses):
-        explanation = f"The data are not the ones that {who.replace('The', 'the')} used: {reason}."
-        finding = Finding(
-            "different-data",
-            "error",
-            explanation,
-            mend="Give the right file with --data, and check its missing code and column order.",
-        )
-        return Crosscheck(False, "different-data", explanation, value), None, [finding]
-
+        explanation = f"The data are not the ones that {who} used: {reason}."
+        return Crosscheck(False, "different-data", explanation, value), None
     nearest = replace(
         maximise(fit.model, responses, starts=1, initial=fit.logits), errors=fit.errors
     )
     searched = maximise(fit.model, responses, starts=starts, seed=seed, progress=progress)
     best = searched if searched.loglikelihood > nearest.loglikelihood + SAME_MAXIMUM else nearest
-    shortfall = best.loglikelihood - fit.loglikelihood
-    verdict, explanation, mend = "agree", f"{who} and the native fit agree.", None
-    if fit.n_parameters != fit.model.n_parameters:
-        verdict = "different-model"
-        explanation = (
-            f"{who} counts {fit.n_parameters} parameters, but the statements as read here give "
-            f"{fit.model.n_parameters}."
+    verdict, explanation = _verdict(fit, nearest, best, tolerance)
+    result = Crosscheck(
+        agrees=verdict == "agree",
+        verdict=verdict,
+        explanation=f"{who[0].upper()}{who[1:]} {explanation}",
+        loglikelihood_at_estimates=value,
+        native_loglikelihood=best.loglikelihood,
+        nearest_loglikelihood=nearest.loglikelihood,
+        shortfall=best.loglikelihood - fit.loglikelihood,
+        native_n_parameters=fit.model.n_parameters,
+        probability_difference=_largest(np.abs(fit.success - nearest.success)),
+        proportion_difference=_largest(np.abs(fit.proportions - nearest.proportions)),
+        standard_error_difference=_error_difference(fit, nearest),
+        posterior_difference=_posterior_difference(fit, nearest),
+    )
+    return result, best
+
+
+def _verdict(fit: ListedFit, nearest: Fit, best: Fit, tolerance: float) -> tuple[str, str]:
+    shortfall, ours = best.loglikelihood - fit.loglikelihood, fit.model.n_parameters
+    if fit.n_parameters != ours:
+        return (
+            "different-model",
+            f"counts {fit.n_parameters} parameters, but the statements give {ours}.",
         )
-    elif best is searched:
-        verdict, mend = (
+    if best is not nearest:
+        return (
             "local-maximum",
-            "Rerun Mplus with more starts, or from the native estimates (`mplusgen run`).",
+            f"stopped at or near a local maximum: other starts reach {shortfall:.3f} higher.",
         )
-        explanation = (
-            f"{who} stopped at or near a local maximum: other starts reach a log-likelihood "
-            f"{shortfall:.3f} higher."
+    if shortfall > SAME_MAXIMUM:
+        criterion = fit.listing.statistics.get("criterion", 0.0)
+        loose = f" Its criterion was {criterion:g}, against a default of 1e-07." * (
+            criterion > 1e-6
         )
-    elif shortfall > SAME_MAXIMUM:
-        verdict, mend = (
+        return (
             "stopped-short",
             (
-                "Rerun Mplus with its default convergence criteria, or tighter ones, and more "
-                "MITERATIONS."
+                "stopped short: from its estimates the log-likelihood rises by "
+                f"{shortfall:.3f}.{loose}"
             ),
         )
-        criterion = fit.listing.statistics.get("criterion", 0.0)
-        loose = (
-            f" Its log-likelihood criterion was {criterion:g}, against a default of 1e-07."
-            if criterion > 1e-6
-            else ""
-        )
-        explanation = (
-            f"{who} stopped short of the maximum: from its estimates the log-likelihood rises by "
-            f"{shortfall:.3f}.{loose}"
-        )
-    elif not nearest.converged or shortfall < -max(SAME_MAXIMUM, tolerance):
-        verdict = "undecided"
-        explanation = (
-            "The native fit did not converge, or ended below the output, whose estimates may break "
-            "a constraint."
-        )
-
-    findings = [] if verdict == "agree" else [Finding(verdict, "error", explanation, mend=mend)]
-    probability, proportion = (
-        float(np.abs(a - b).max())
-        for a, b in ((fit.success, nearest.success), (fit.proportions, nearest.proportions))
-    )
-    errors, posterior = _error_difference(fit, nearest), _posterior_difference(fit, nearest)
-    doubts = [
-        (
-            max(probability, proportion),
-            0.01,
-            "flat-likelihood",
+    if not nearest.converged or shortfall < -max(SAME_MAXIMUM, tolerance):
+        return (
+            "undecided",
             (
-                "Some probabilities or proportions differ by {:.3f} at the same likelihood, so the "
-                "data hardly determine them."
+                "is not confirmed: the native fit did not converge, or ended lower. Its estimates "
+                "may break a constraint."
             ),
-        ),
-        (
-            errors,
-            0.1,
-            "standard-errors-differ",
-            (
-                "Some standard errors differ by {:.0%}, as they can near a bound or a nearly empty "
-                "class."
-            ),
-        ),
-        (
-            posterior,
-            0.01,
-            "posteriors-differ",
-            (
-                "The saved posteriors differ by up to {:.3f}: the SAVEDATA file may be from another"
-                " run."
-            ),
-        ),
-    ]
-    findings += [
-        Finding(code, "warning", text.format(size))
-        for size, limit, code, text in doubts
-        if verdict == "agree" and (size or 0) > limit
-    ]
-    result = Crosscheck(
-        verdict == "agree",
-        verdict,
-        explanation,
-        value,
-        best.loglikelihood,
-        nearest.loglikelihood,
-        shortfall,
-        fit.model.n_parameters,
-        probability,
-        proportion,
-        errors,
-        posterior,
-    )
-    return result, best, findings
+        )
+    return "agree", "and the native fit agree."
 
 
 def _largest(differences: Floats) -> float | None:

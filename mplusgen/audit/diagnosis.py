@@ -7,8 +7,9 @@ explanation and not a finding for each of its symptoms.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -41,7 +42,7 @@ class Reading:
     order: Order | None
     misnamed: list[str]
     intended: bool
-    cost: float
+    cost: float = 0.0
 
     @property
     def unused(self) -> set[str]:
@@ -174,57 +175,28 @@ class Examiner:
         saturated = design.matrix.shape[0] == design.matrix.shape[1]
         return same_span(table, expected) and (saturated or link is design.rule.link)
 
+    def _order(self, unit: Unit, shape: Shape, constants: Floats) -> Order | None:
+        """`constants` are what each class adds to the terms."""
+        if unit.item is None:
+            return None
+        offsets = np.zeros(len(shape.table))
+        offsets[shape.groups.of_class] = constants
+        tied = set(self.context.tied)
+        if self.link_of(unit, shape) is LOG:
+            tied |= set(
+                compress(unit.parameters, np.abs(shape.effects[shape.groups.order > 1]).sum(axis=0))
+            )
+        return check_order(unit, shape, offsets, tied, self.monotone)
+
     def _reading(
         self, unit: Unit, labels: tuple[str, ...], written: Floats, table: Floats
     ) -> Reading:
         used, of_class = _distinct(labels)
-        edited = [
-            label
-            for label, a, b in zip(used, written, table, strict=True)
-            if not np.array_equal(a, b)
-        ]
+        edited = list(compress(used, (written != table).sum(axis=1) * (table is not written)))
         shape = Shape.of(self.classes, np.nan_to_num(table), of_class, unit.item is None)
-        offsets = np.zeros(len(shape.table))
-        constants = [
-            0.0 if label in edited else (unit.forms[label] or {}).get(CONSTANT, 0.0)
-            for label in used
-        ]
-        offsets[shape.groups.of_class] = np.array(constants)[of_class]
-        active = {
-            name for name, column in zip(unit.parameters, table.T, strict=True) if column.any()
-        }
-        order = None
-        if unit.item is not None:
-            tied = self.context.tied | {
-                name
-                for name, column in zip(unit.parameters, shape.effects.T, strict=True)
-                if self.link_of(unit, shape) is LOG and np.any(column[shape.groups.order > 1])
-            }
-            order = check_order(unit, shape, offsets, tied, self.monotone)
-        misnamed, intended = self._misnamed(unit, shape), self._as_intended(unit, shape)
-        standing = all(
-            label in unit.parameters
-            or label == REFERENCE
-            or (unit.forms[label] is not None and not any(unit.forms[label] or ()))
-            for label in used
-        )
-        cost = sum(a != b for a, b in zip(labels, unit.labels, strict=True)) + len(edited)
-        remains = [
-            0.001 * np.sum(table != written),
-            _IRREGULAR * (not shape.regular or bool(np.isnan(table).any())),
-            (_UNUSUAL if any(map(named_term, unit.parameters)) else 0.2)
-            * (not shape.usual and not standing),
-            _MISNAMED * (bool(misnamed) and self.names_fit >= 0.75),
-            0.1 * bool(misnamed),
-            _UNINTENDED * (not intended),
-            _BORROWED * bool(active & unit.borrowed and shape.rank > 2),
-            _BORROWED * (len(active) - shape.rank),
-            # A spare name is a dropped term if it is named like one, and otherwise just spare.
-            sum(1.1 if named_term(name) else 0.97 for name in unit.own - active),
-            len(set(unit.spare) - set(used)),
-            order.cost if order else 0.0,
-        ]
-        return Reading(
+        constants = [0.0 if k in edited else (unit.forms[k] or {}).get(CONSTANT, 0.0) for k in used]
+        order = self._order(unit, shape, np.array(constants)[of_class])
+        reading = Reading(
             unit,
             labels,
             used,
@@ -232,10 +204,32 @@ class Examiner:
             edited,
             shape,
             order,
-            misnamed,
-            intended,
-            cost + float(sum(remains)),
+            self._misnamed(unit, shape),
+            self._as_intended(unit, shape),
         )
+        edits = unit.changes(labels) + len(edited) + 0.001 * float(np.sum(table != written))
+        return replace(reading, cost=edits + self._remaining(reading))
+
+    def _remaining(self, reading: Reading) -> float:
+        """What is still wrong after a mend, counted in edits."""
+        unit, shape = reading.unit, reading.shape
+        active = set(compress(unit.parameters, np.abs(reading.table).sum(axis=0)))
+        # Thresholds that are fixed, or are themselves the parameters, have no terms to be usual.
+        bare = all(k in unit.parameters or not any(unit.forms[k] or ()) for k in reading.used)
+        conventional = any(map(named_term, unit.parameters))
+        faults = [
+            _IRREGULAR * (not shape.regular or bool(np.isnan(reading.table).any())),
+            (_UNUSUAL if conventional else 0.2) * (not shape.usual and not bare),
+            (0.1 + _MISNAMED * (self.names_fit >= 0.75)) if reading.misnamed else 0.0,
+            _UNINTENDED * (not reading.intended),
+            _BORROWED * bool(active & unit.borrowed and shape.rank > 2),
+            _BORROWED * (len(active) - shape.rank),
+            # A spare name is a dropped term if it is named like one, and otherwise just spare.
+            sum(1.1 if named_term(name) else 0.97 for name in reading.unused),
+            len(set(unit.spare) - set(reading.used)),
+            reading.order.cost if reading.order else 0.0,
+        ]
+        return float(sum(faults))
 
     def as_written(self, unit: Unit) -> Reading:
         written = _table(unit, _distinct(unit.labels)[0])
@@ -269,7 +263,7 @@ class Examiner:
             unit.labels,
             *labellings(unit, self.classes, pool, self.intended_attributes(unit)),
         ):
-            if sum(a != b for a, b in zip(labels, unit.labels, strict=True)) < best.cost + 0.05:
+            if unit.changes(labels) < best.cost + 0.05:
                 best = min(
                     [best, *self._readings(unit, labels, best.cost)], key=lambda each: each.cost
                 )
@@ -278,7 +272,7 @@ class Examiner:
     def _readings(self, unit: Unit, labels: tuple[str, ...], limit: float) -> Iterator[Reading]:
         used, of_class = _distinct(labels)
         written = _table(unit, used)
-        changes = sum(a != b for a, b in zip(labels, unit.labels, strict=True))
+        changes = unit.changes(labels)
         if changes:
             yield self._reading(unit, labels, written, written)
         if changes + 1 > limit + 0.05 or not unit.parameters:

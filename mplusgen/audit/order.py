@@ -1,7 +1,7 @@
 """Holds an item's inequalities to the order that its terms call for, by what they imply."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -24,15 +24,15 @@ class Order:
     """Rows are over `columns`, which end with the constant.
 
     `replaced` pairs a wrong inequality with the row that it should be. `needless` ones change the
-    model and `redundant` ones do not. `kept` counts those that are order constraints as they stand.
+    model and `redundant` ones do not. `kept` are those that are order constraints as they stand.
     """
 
     columns: list[str]
-    replaced: list[tuple[Relation, Floats, bool]]
-    missing: list[Floats]
-    needless: list[Relation]
-    redundant: list[Relation]
     kept: list[Relation]
+    replaced: list[tuple[Relation, Floats, bool]] = field(default_factory=list)
+    missing: list[Floats] = field(default_factory=list)
+    needless: list[Relation] = field(default_factory=list)
+    redundant: list[Relation] = field(default_factory=list)
 
     @property
     def cost(self) -> float:
@@ -63,74 +63,86 @@ def check_order(unit: Unit, shape: Shape, offsets: Floats, tied: set[str], monot
     # A Reduced RUM's interactions keep the order by their own equations.
     follows = [k for k, name in enumerate(columns) if name in tied]
     required = {key: row for key, row in rises.items() if not row[follows].any()}
-    allowed = rises | (_distinct([*table, *(one - table)]) if unit.link is IDENTITY else {})
+    ranges = _distinct([*table, *(one - table)]) if unit.link is IDENTITY else {}
+    allowed = rises | ranges
 
-    written: list[tuple[Relation, Floats]] = []
+    written = _written(unit, columns, allowed)
+    keys = [_key(row) for _, row in written]
+    order = Order(columns, kept=[relation for relation, row in written if _key(row) in rises])
+    if len(set(keys)) == len(keys) and allowed.keys() >= set(keys) >= (
+        required.keys() if monotone else set()
+    ):
+        return order
+
+    cone = np.array([one, *allowed.values()])
+    sound = {r: row for r, row in written if _key(row) in allowed or in_cone(row, cone)}
+    have = [one, *sound.values()]
+    for key, row in sorted(required.items(), key=lambda each: np.count_nonzero(each[1])):
+        if key not in keys and not in_cone(row, np.array(have)):
+            order.missing.append(row)
+            have.append(row)
+    optional = [] if order.missing else [row for key, row in ranges.items() if key not in keys]
+    for relation, row in written:
+        if relation not in sound:
+            _pair_wrong(
+                order,
+                relation,
+                row,
+                order.missing if order.missing and (monotone or _key(-row) in rises) else optional,
+            )
+    if not monotone:
+        return replace(order, missing=[])
+    _pair_spare(
+        order, sound, have, {key for key in keys if key in allowed and keys.count(key) == 1}
+    )
+    return order
+
+
+def _written(
+    unit: Unit, columns: list[str], allowed: dict[Key, Floats]
+) -> list[tuple[Relation, Floats]]:
+    found = []
     for relation, form in unit.bounds:
         row = np.array([form.get(name, 0.0) for name in columns])
         size = np.abs(row[:-1]).max(initial=0.0)
         if _key(row) not in allowed and abs(row[-1]) <= _MARGIN * size:
             row[-1] = 0.0
         if unit.link is IDENTITY or row[-1] < _LOOSE * size:
-            written.append((relation, row))
-    keys = [_key(row) for _, row in written]
-    kept = [relation for (relation, _), key in zip(written, keys, strict=True) if key in rises]
-    if len(set(keys)) == len(keys) and allowed.keys() >= set(keys) >= (
-        required.keys() if monotone else set()
-    ):
-        return Order(columns, [], [], [], [], kept)
+            found.append((relation, row))
+    return found
 
-    cone = np.array([one, *allowed.values()])
-    sound = [
-        (r, row)
-        for (r, row), key in zip(written, keys, strict=True)
-        if key in allowed or in_cone(row, cone)
-    ]
-    wrong = [(r, row) for r, row in written if not any(r is each for each, _ in sound)]
-    have = [one, *(row for _, row in sound)]
-    missing = []
-    for key, row in sorted(required.items(), key=lambda each: np.count_nonzero(each[1])):
-        if key not in keys and not in_cone(row, np.array(have)):
-            missing.append(row)
-            have.append(row)
-    optional = [row for key, row in allowed.items() if key not in keys and key not in rises]
 
-    replaced, needless, redundant = [], [], []
+def _nearest(row: Floats, pool: list[Floats]) -> int:
+    return int(
+        np.argmin([min(np.abs(row - each).sum(), np.abs(row + each).sum()) for each in pool])
+    )
 
-    def nearest(row: Floats, pool: list[Floats]) -> int:
-        return int(
-            np.argmin([min(np.abs(row - each).sum(), np.abs(row + each).sum()) for each in pool])
-        )
 
-    for relation, row in wrong:
-        if pool := (
-            missing
-            if missing and (monotone or _key(-row) in rises)
-            else optional
-            if len(missing) == 0
-            else []
-        ):
-            right = pool.pop(nearest(row, pool))
-            replaced.append((relation, right, _key(-row) == _key(right)))
-        else:
-            needless.append(relation)
-    for position in reversed(range(len(sound)) if monotone else ()):
-        relation, row = sound[position]
-        plain = _key(row) in allowed and keys.count(_key(row)) == 1
-        if (missing or not plain) and in_cone(
-            row, np.array([each for each in have if each is not row])
-        ):
-            have = [each for each in have if each is not row]
-            alike = [each for each in missing if np.any(each[:-1] * row[:-1])] or (
-                missing if not plain else []
-            )
-            if alike:
-                right = alike[nearest(row, alike)]
-                missing = [each for each in missing if each is not right]
-                # Of two copies, the one that stands where the missing one would.
-                if np.flatnonzero(right)[-1] < np.flatnonzero(row)[-1]:
-                    relation = next(r for r, each in sound if _key(each) == _key(row))
-                replaced.append((relation, right, False))
-            elif not plain:
-                redundant.append(relation)
-    return Order(columns, replaced, missing if monotone else [], needless, redundant, kept)
+def _pair_wrong(order: Order, relation: Relation, row: Floats, absent: list[Floats]) -> None:
+    """An inequality that restricts too much stands for the nearest absent one, or is needless."""
+    if absent:
+        right = absent.pop(_nearest(row, absent))
+        order.replaced.append((relation, right, _key(-row) == _key(right)))
+    else:
+        order.needless.append(relation)
+
+
+def _pair_spare(
+    order: Order, sound: dict[Relation, Floats], have: list[Floats], usual: set[Key]
+) -> None:
+    """An inequality that the others imply may be a missing one, mistyped."""
+    for relation, row in reversed(sound.items()):
+        rest = [each for each in have if each is not row]
+        odd = _key(row) not in usual
+        if not (order.missing or odd) or not in_cone(row, np.array(rest)):
+            continue
+        have = rest
+        alike = [k for k, each in enumerate(order.missing) if np.any(each[:-1] * row[:-1])]
+        if alike := alike or list(range(len(order.missing) * odd)):
+            right = order.missing.pop(alike[_nearest(row, [order.missing[k] for k in alike])])
+            # Of two copies, blame the one that stands where the missing one would.
+            earlier = np.flatnonzero(right)[-1] < np.flatnonzero(row)[-1]
+            first = next(r for r, each in sound.items() if _key(each) == _key(row))
+            order.replaced.append((first if earlier else relation, right, False))
+        elif odd:
+            order.redundant.append(relation)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from mplusgen.arrays import Floats
 from mplusgen.audit.context import Context
 from mplusgen.audit.edits import at_name, declared_in, new_text, redeclared, rewritten
 from mplusgen.errors import ModelError, listed
@@ -33,11 +34,31 @@ def parameter_faults(context: Context) -> Iterator[Fault]:
     except ModelError as error:
         yield program.document.headings["MODEL CONSTRAINT"].fault("undefined-equation", str(error))
         return
+    idle = [
+        model.labels[k]
+        for block in model.blocks
+        for k in block.parameters[~_jacobian(model, block).any(axis=0)]
+    ]
+    yield from _unused(context, idle)
     for block in model.blocks:
-        if len(block.parameters) and not isinstance(block, FreeClasses):
+        if len(block.parameters) and len(block.cells) and not isinstance(block, FreeClasses):
             yield from list(_unidentified(context, model, block)) or _bad_starts(
                 context, model, block
             )
+
+
+def _jacobian(model: Model, block: Block) -> Floats:
+    """At a point with nothing special about it. Class means count only against each other."""
+    size = len(block.parameters)
+    point = (
+        block.inside + np.linspace(1e-4, 1e-3, size)
+        if isinstance(block, EquationBlock)
+        else np.zeros(size)
+    )
+    jacobian = np.nan_to_num(block.jacobians(point)[0])
+    if (of_classes := block.cells >= model.n_cells).any():
+        return np.asarray(jacobian - np.outer(of_classes, jacobian[of_classes].mean(axis=0)))
+    return np.asarray(jacobian)
 
 
 def _declaration(context: Context, label: str) -> Statement:
@@ -49,60 +70,45 @@ def _declaration(context: Context, label: str) -> Statement:
     return at_name(context.source, found or program.setup.options["VARIABLE", "CLASSES"], label)
 
 
-def _unidentified(context: Context, model: Model, block: Block) -> Iterator[Fault]:
-    size = len(block.parameters)
-    point = (
-        block.inside + np.linspace(1e-4, 1e-3, size)
-        if isinstance(block, EquationBlock)
-        else np.zeros(size)
-    )
-    jacobian = np.nan_to_num(block.jacobians(point)[0])
-    of_classes = block.cells >= model.n_cells
-    if of_classes.any():
-        jacobian = jacobian - np.outer(of_classes, jacobian[of_classes].mean(axis=0))
-    flat = split_space(jacobian, np.eye(size))[1]
-    parameters = [model.parameters[k] for k in block.parameters]
-    unused = [each for each, column in zip(parameters, jacobian.T, strict=True) if not column.any()]
+def _unused(context: Context, labels: list[str]) -> Iterator[Fault]:
     program, source = context.program, context.source
-    for each in unused:
-        place = _declaration(context, each.label)
-        relations = [r for r in program.relations if each.label in r.names]
+    statements = {
+        each.statement.start: each.statement for each in program.declared if each.label in labels
+    }
+    for statement in statements.values():
+        declared = declared_in(program, statement)
+        own = [label for label in declared if label in labels]
+        relations = [relation for relation in program.relations if set(own) & set(relation.names)]
         edits: list[Edit] = []
         if all(relation.operator != "=" for relation in relations):
-            statement = next(d.statement for d in program.declared if d.label == each.label)
-            kept = {
-                k: v
-                for k, v in declared_in(program, statement).items()
-                if k not in {u.label for u in unused}
-            }
-            edits = redeclared(source, statement, kept) + [
-                e for r in relations for e in rewritten(source, r.statement)
-            ]
-        message = (
-            f"{each.label} is declared, but no threshold or class mean depends on it, so it is not "
-            "identified."
+            edits = redeclared(
+                source, statement, {k: v for k, v in declared.items() if k not in own}
+            )
+            edits += [edit for each in relations for edit in rewritten(source, each.statement)]
+        message = f"No threshold or class mean depends on {listed(own)}, so it is not identified."
+        mend = "Remove it, or add it to the equations that should have it."
+        yield at_name(source, statement, own[0]).fault(
+            "unused-name", message, mend=mend, edits=edits
         )
+
+
+def _unidentified(context: Context, model: Model, block: Block) -> Iterator[Fault]:
+    jacobian = _jacobian(model, block)
+    used = np.flatnonzero(np.abs(jacobian).sum(axis=0))
+    flat = split_space(jacobian[:, used], np.eye(len(used)))[1]
+    if tangled := [
+        model.parameters[k] for k in block.parameters[used[np.abs(flat).sum(axis=1) > 1e-6]]
+    ]:
+        message = (
+            f"{listed(each.label for each in tangled)} are not identified: the model depends on too"
+            " few combinations of them."
+        )
+        place = _declaration(context, tangled[-1].label)
         yield place.fault(
-            "unused-name",
-            message,
-            mend="Remove it, or add it to the equations that should have it.",
-            edits=edits,
-        )
-    tangled = [
-        each
-        for each, row in zip(parameters, flat, strict=True)
-        if each not in unused and np.abs(row).max(initial=0.0) > 1e-6
-    ]
-    if tangled:
-        message = (
-            f"{listed(each.label for each in tangled)} are not identified: the model depends on "
-            "fewer combinations of them than there are parameters."
-        )
-        yield _declaration(context, tangled[-1].label).fault(
             "unidentified",
             message,
             item=tangled[-1].item,
-            mend=f"Remove or fix {flat.shape[1] - len(unused)} of them.",
+            mend=f"Remove or fix {flat.shape[1]} of them.",
         )
 
 

@@ -1,7 +1,7 @@
 """Checks non-linear items by their values: Reduced RUM interactions, its bound, its π* and r*."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from mplusgen.model.links import IDENTITY, LOG, Link
 from mplusgen.model.nonlinear import linear_form, sample
 from mplusgen.model.rules import RULES, ItemDesign, positions
 from mplusgen.mplus.syntax.source import Fault
+from mplusgen.mplus.syntax.statements import Statement
 
 _DRAWS = 400
 
@@ -44,9 +45,7 @@ def sampled_link(examiner: Examiner, reading: Reading) -> Link | None:
 
 
 def reduced_rum_faults(examiner: Examiner, reading: Reading) -> Iterator[Fault]:
-    context, unit, shape = examiner.context, reading.unit, reading.shape
-    source, defining = context.source, context.resolved.defining
-    item = item_name(examiner, unit)
+    shape = reading.shape
     design = ItemDesign(RULES["rrum"], shape.groups.attributes, examiner.classes.hierarchy)
     if not (
         shape.usual and shape.present.all() and np.array_equal(design.groups, shape.groups.patterns)
@@ -54,172 +53,168 @@ def reduced_rum_faults(examiner: Examiner, reading: Reading) -> Iterator[Fault]:
         if sampled_link(examiner, reading) is None:
             yield unchecked(examiner, reading)
         return
-    # Our own equations, in the author's names. The marks keep the two sets of names apart.
-    ours = formulas(design, 0, monotone=True)
-    theirs = dict(
-        zip(
-            term_labels("l0", positions(design.groups)),
-            (unit.parameters[k] for k in shape.effects.argmax(axis=1)),
-            strict=True,
-        )
-    )
-    helpers = {label: each for label, each in ours.derived.items() if label not in theirs}
+    comparison = _Comparison(examiner, reading, design)
+    if not comparison.wrong or sampled_link(examiner, reading) is not IDENTITY:
+        yield from comparison.helper_faults()
+        yield from comparison.interaction_faults()
+        yield from comparison.bound_faults()
 
-    def in_their_names(expression: Expr) -> Expr:
-        marked = inline(
-            inline(expression, helpers), {label: Name(f"?{name}") for label, name in theirs.items()}
-        )
-        return inline(marked, {f"?{name}": Name(name) for name in theirs.values()})
 
-    random = np.random.default_rng(0)
-    free = {
-        label: random.uniform(0.05, 3, _DRAWS) * random.uniform(0, 1, _DRAWS) for label in ours.free
-    }
-    free[ours.free[0]] = random.uniform(-1.5 * len(ours.free), 1, _DRAWS)
-    true = free | dict(
-        zip(
-            ours.derived, evaluate([Name(k) for k in ours.derived], free, ours.derived), strict=True
-        )
-    )
-    given = {name: true[label] for label, name in theirs.items()}
-    inside = np.all([np.isfinite(each) for each in true.values()], axis=0)
+class _Comparison:
+    """The author's equations beside our own, at many values of the intercept and main effects.
 
-    def value(expression: Expr, **overrides: Floats) -> Floats:
-        others = dict.fromkeys(context.full.free(expression), 0.5)
+    Each of theirs is given our values of the terms below it, so that one slip shows only once.
+    """
+
+    def __init__(self, examiner: Examiner, reading: Reading, design: ItemDesign) -> None:
+        self._examiner, self._context, self._unit = examiner, examiner.context, reading.unit
+        self._defining = examiner.context.resolved.defining
+        self._ours = ours = formulas(design, 0, monotone=True)
+        names = (reading.unit.parameters[k] for k in reading.shape.effects.argmax(axis=1))
+        self._theirs = dict(zip(term_labels("l0", positions(design.groups)), names, strict=True))
+        self._helpers = {k: each for k, each in ours.derived.items() if k not in self._theirs}
+        self._interactions = [label for label in ours.derived if label in self._theirs]
+
+        random = np.random.default_rng(0)
+        free = {k: random.uniform(0.05, 3, _DRAWS) * random.random(_DRAWS) for k in ours.free}
+        free[ours.free[0]] = random.uniform(-1.5 * len(ours.free), 1, _DRAWS)
+        derived = evaluate([Name(label) for label in ours.derived], free, ours.derived)
+        self._true = free | dict(zip(ours.derived, derived, strict=True))
+        self._given = {name: self._true[label] for label, name in self._theirs.items()}
+        self._inside = np.all([np.isfinite(each) for each in self._true.values()], axis=0)
+
+    def _value(self, expression: Expr, trial: Mapping[str, Floats] | None = None) -> Floats:
+        values = (
+            dict.fromkeys(self._context.full.free(expression), 0.5)
+            | self._given
+            | dict(trial or {})
+        )
         return np.broadcast_to(
-            evaluate([expression], others | given | overrides, context.resolved.definitions)[0],
-            _DRAWS,
+            evaluate([expression], values, self._context.resolved.definitions)[0], _DRAWS
         )
 
-    def agrees(a: Floats, b: Floats) -> bool:
-        return bool(np.allclose(a[inside], b[inside], rtol=1e-7, atol=1e-7))
+    def _agrees(self, name: str, label: str, trial: Mapping[str, Floats] | None = None) -> bool:
+        """Whether their equation for `name` gives our `label`."""
+        if name not in self._defining:
+            return False
+        theirs, ours = self._value(self._defining[name].right, trial), self._true[label]
+        return bool(np.allclose(theirs[self._inside], ours[self._inside], rtol=1e-7, atol=1e-7))
 
-    tied = [label for label in ours.derived if label in theirs]
-    wrong = [
-        k
-        for k in tied
-        if theirs[k] not in defining or not agrees(value(defining[theirs[k]].right), true[k])
-    ]
-    if wrong and sampled_link(examiner, reading) is IDENTITY:
-        return
-    aside = [
-        name
-        for name in context.tied - set(theirs.values())
-        if name in defining and set(context.full.free(Name(name))) & set(given)
-    ]
-    mended: dict[str, Floats] = {}
-    for name in sorted(aside, key=lambda each: defining[each].statement.start):
-        if any(agrees(value(Name(name), **mended), true[label]) for label in helpers):
-            continue
-        users = [
-            k for k in tied if theirs[k] in defining and name in names(defining[theirs[k]].right)
+    @property
+    def wrong(self) -> list[str]:
+        return [k for k in self._interactions if not self._agrees(self._theirs[k], k)]
+
+    def _in_their_names(self, expression: Expr) -> Expr:
+        # The marks keep the two sets of names apart while one replaces the other.
+        marks = {label: Name(f"?{name}") for label, name in self._theirs.items()}
+        marked = inline(inline(expression, self._helpers), marks)
+        return inline(marked, {f"?{name}": Name(name) for name in self._theirs.values()})
+
+    def _fault(
+        self, place: Statement, code: str, message: str, text: str | None, absent: bool = False
+    ) -> Fault:
+        """`text` goes after `place` if it is `absent`, and otherwise in its stead."""
+        edits = (appended if absent else rewritten)(
+            self._context.source, place, *filter(None, [text])
+        )
+        mend = f"{text};" if text else "Remove it."
+        return place.fault(
+            code, message, item=item_name(self._examiner, self._unit), mend=mend, edits=edits
+        )
+
+    def helper_faults(self) -> Iterator[Fault]:
+        """The names beside the terms: r*, π* and any others that the interactions build on."""
+        context, defining = self._context, self._defining
+        terms = set(self._theirs.values())
+        aside = [
+            k
+            for k in defining
+            if k in context.tied - terms and terms & set(context.full.free(Name(k)))
         ]
-        fixes = [
-            h
-            for h in helpers
-            if set(users) & set(wrong)
-            and all(
-                agrees(value(defining[theirs[k]].right, **mended | {name: true[h]}), true[k])
-                for k in users
+        for name in aside:
+            if any(self._agrees(name, label) for label in self._helpers):
+                continue
+            users = [
+                k
+                for k in self._interactions
+                if self._theirs[k] in defining and name in names(defining[self._theirs[k]].right)
+            ]
+            fixes = (
+                h
+                for h in self._helpers
+                if all(self._agrees(self._theirs[k], k, {name: self._true[h]}) for k in users)
             )
-        ]
-        statement = defining[name].statement
-        if fixes:
-            mended[name] = true[fixes[0]]
-            wrong = [k for k in wrong if k not in users]
-            text = f"{name}={render(in_their_names(helpers[fixes[0]]))}"
-            message = (
-                f"{name} is not the attribute's r*, so the interactions that use it are not the "
-                "Reduced RUM's."
-            )
-            yield statement.fault(
-                "wrong-interaction",
-                message,
-                item=item,
-                mend=f"{text};",
-                edits=rewritten(source, statement, text),
-            )
-        elif not users and re.match(r"(pi|r)(star)?_?[0-9]", name, re.IGNORECASE):
-            message = (
-                f"{name} is neither the item's pi* nor one of its r*. The model is the same, but "
-                "this estimate misleads."
-            )
-            yield statement.fault(
-                "misleading-name",
-                message,
-                "warning",
-                item=item,
-                mend=f"pi* is {render(in_their_names(helpers['pi0']))}",
-            )
-    last = anchor(examiner, unit, last=True)
-    for label in wrong:
-        name = theirs[label]
-        text = f"{name}={render(in_their_names(ours.derived[label]))}"
-        if name in defining:
-            place, message = (
-                defining[name].statement,
-                f"{name} is not the interaction that the Reduced RUM implies.",
-            )
-            yield place.fault(
-                "wrong-interaction",
-                message,
-                item=item,
-                mend=f"{text};",
-                edits=rewritten(source, place, text),
-            )
-        else:
-            place, message = (
-                anchor(examiner, unit),
-                f"{name} has no equation, but the Reduced RUM has no free interaction.",
-            )
-            yield place.fault(
-                "missing-equation",
-                message,
-                item=item,
-                mend=f"{text};",
-                edits=appended(source, place, text),
-            )
+            if set(users) & set(self.wrong) and (fix := next(fixes, None)):
+                self._given[name] = self._true[fix]
+                message = (
+                    f"{name} is not an r*, so the interactions that use it are not the Reduced "
+                    "RUM's."
+                )
+                yield self._fault(
+                    defining[name].statement,
+                    "wrong-interaction",
+                    message,
+                    f"{name}={render(self._in_their_names(self._helpers[fix]))}",
+                )
+            elif not users and re.match(r"(pi|r)(star)?_?[0-9]", name, re.IGNORECASE):
+                message = (
+                    f"{name} is neither the item's pi* nor an r*. The model is the same, but this "
+                    "misleads."
+                )
+                yield defining[name].statement.fault(
+                    "misleading-name",
+                    message,
+                    "warning",
+                    item=item_name(self._examiner, self._unit),
+                    mend="Correct its equation.",
+                )
 
-    upper = [
-        Bound(theirs[each.label], in_their_names(each.limit), True)
-        for each in ours.bounds
-        if each.upper
-    ]
-    holds = {relation: value(relation.slack, **mended) for relation in unit.curved}
-    below_one = true["pi0"] < 1
-    right = [
-        r
-        for r, slack in holds.items()
-        if np.all((slack > 0) == below_one)
-        or (np.all(slack[below_one] > 0) and not np.any(slack[~below_one] > 0))
-    ]
-    harmless = [
-        r for r, slack in holds.items() if np.all(slack[below_one] > 0) and len(r.names) == 1
-    ]
-    texts = [] if right else list(map(str, upper))
-    for relation in (each for each in unit.curved if each not in right and each not in harmless):
-        message = "This is not the bound that keeps the Reduced RUM's pi* below 1."
-        mend = f"{texts[0]};" if texts else "Remove it."
-        yield relation.statement.fault(
-            "wrong-bound",
-            message,
-            item=item,
-            mend=mend,
-            edits=rewritten(source, relation.statement, *texts),
+    def interaction_faults(self) -> Iterator[Fault]:
+        for label in self.wrong:
+            name = self._theirs[label]
+            text = f"{name}={render(self._in_their_names(self._ours.derived[label]))}"
+            if name in self._defining:
+                message = f"{name} is not the interaction that the Reduced RUM implies."
+                yield self._fault(
+                    self._defining[name].statement, "wrong-interaction", message, text
+                )
+            else:
+                message = f"{name} has no equation, but the Reduced RUM has no free interaction."
+                yield self._fault(
+                    anchor(self._examiner, self._unit),
+                    "missing-equation",
+                    message,
+                    text,
+                    absent=True,
+                )
+
+    def bound_faults(self) -> Iterator[Fault]:
+        below_one = self._true["pi0"] < 1
+        holds = {relation: self._value(relation.slack) > 0 for relation in self._unit.curved}
+        right = [relation for relation, each in holds.items() if np.array_equal(each, below_one)]
+        upper = (each for each in self._ours.bounds if each.upper and not right)
+        text = next(
+            (str(Bound(self._theirs[b.label], self._in_their_names(b.limit), True)) for b in upper),
+            None,
         )
-        texts = []
-    if texts and examiner.monotone:
-        message = (
-            "The Reduced RUM's upper bound is missing, so pi* may pass 1, where the logarithms "
-            "fail."
-        )
-        yield last.fault(
-            "missing-bound",
-            message,
-            item=item,
-            mend=f"{texts[0]};",
-            edits=appended(source, last, *texts),
-        )
+        for relation, each in holds.items():
+            harmless = each[below_one].all() and len(relation.names) == 1
+            if relation not in right and not harmless:
+                message = "This is not the bound that keeps the Reduced RUM's pi* below 1."
+                yield self._fault(relation.statement, "wrong-bound", message, text)
+                text = None
+        if text and self._examiner.monotone:
+            message = (
+                "The Reduced RUM's upper bound is missing, so pi* may pass 1, where the logarithms "
+                "fail."
+            )
+            yield self._fault(
+                anchor(self._examiner, self._unit, last=True),
+                "missing-bound",
+                message,
+                text,
+                absent=True,
+            )
 
 
 def unchecked(examiner: Examiner, reading: Reading) -> Fault:

@@ -41,6 +41,10 @@ class Unit:
     curved: list[Relation] = field(default_factory=list)
     last: Relation | None = None
 
+    def changes(self, labels: tuple[str, ...]) -> int:
+        """In how many classes `labels` differ from those written."""
+        return sum(a != b for a, b in zip(labels, self.labels, strict=True))
+
 
 def stem(label: str) -> str:
     return re.sub("[0-9]+$", "", label)

@@ -18,7 +18,7 @@ from mplusgen.audit.names import collision_faults, declaration_faults, left_side
 from mplusgen.audit.parameters import parameter_faults
 from mplusgen.audit.summary import Inferred
 from mplusgen.errors import InputError
-from mplusgen.findings import Finding, has_error
+from mplusgen.findings import Finding, has_error, worst_first
 from mplusgen.inputs.qmatrix_table import read_qmatrix
 from mplusgen.inputs.spec import Spec
 from mplusgen.mplus.syntax.source import Edit, Fault, Source
@@ -166,11 +166,8 @@ def verify_source(source: Source, spec: Spec, with_data: bool = True) -> Verific
             complete = stage in (parameter_faults, collision_faults)
             break
     unmended = [f.finding for f in found if f.finding.severity == "error" and not f.edits]
-    ranks = {"error": 0, "warning": 1, "note": 2}
-    findings = sorted(
-        dict.fromkeys(f.finding for f in found), key=lambda f: (ranks[f.severity], f.line or 0)
-    )
-    return Verification(tuple(findings), inferred, context.source, tuple(unmended), complete)
+    findings = worst_first(fault.finding for fault in found)
+    return Verification(findings, inferred, context.source, tuple(unmended), complete)
 
 
 def _edited(context: Context, edits: list[Edit]) -> Context:

@@ -165,10 +165,12 @@ def to_responses(
 ) -> Responses:
     """Mplus scores an item's lower value 0 and its higher 1, whatever the two are."""
     values = np.empty((len(columns[setup.items[0]]), len(items)), dtype=np.int8)
-    for number, variable in enumerate(setup.items):
+    categories = [np.unique(columns[item][~np.isnan(columns[item])]) for item in setup.items]
+    zero_one = all(set(seen) <= {0, 1} for seen in categories if len(seen) < 3)
+    for number, (variable, seen) in enumerate(zip(setup.items, categories, strict=True)):
         column = columns[variable]
-        seen = np.unique(column[~np.isnan(column)])
-        if len(seen) > 2 or (len(seen) == 1 and seen[0] not in (0, 1)):
+        # One value alone is a score only in a file of 0 and 1: it may be the lower of 1 and 2.
+        if len(seen) > 2 or (len(seen) == 1 and not zero_one):
             raise InputError(
                 f"In {name}, {variable} takes the values {listed(f'{each:g}' for each in seen)}, "
                 "but a binary item has two. Declare a missing code with MISSING, and check that "

@@ -48,7 +48,11 @@ def printed_tables(
     tables = {}
     if counts := listing.counts.get("count"):
         columns = {key: each for key, each in listing.counts.items() if len(each) == len(counts)}
-        names = list(profiles) or [str(k + 1) for k in range(len(counts))]
+        names = (
+            list(profiles)
+            if len(profiles) == len(counts)
+            else [str(k + 1) for k in range(len(counts))]
+        )
         shares = np.array(counts) / (sum(counts) or np.nan)
         tables["classes"] = pd.DataFrame({"profile": names, "proportion": shares, **columns})
     if thresholds := listing.thresholds:

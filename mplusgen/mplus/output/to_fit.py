@@ -118,6 +118,7 @@ def _rows_by_label(
     items, printed = program.setup.items, listing.thresholds
     if (
         [len(rows) for rows in printed] != [len(items)] * program.setup.n_classes
+        or len(listing.counts.get("count", printed)) != len(printed)
         or len(listing.means) != len(program.means)
         or len(listing.new) != len(program.declared)
     ):

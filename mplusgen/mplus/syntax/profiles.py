@@ -39,10 +39,14 @@ class Meaning:
 
 @dataclass(frozen=True)
 class _Item:
-    """An item's distinct logits as coefficients (1 where it is not linear), and each class's."""
+    """An item's distinct logits as coefficients (1 where it is not linear), and each class's.
+
+    It is `patchy` if most of its thresholds have equations and some have none.
+    """
 
     forms: list[Affine]
     of_class: Ints
+    patchy: bool
 
 
 def named_term(label: str) -> tuple[int, ...] | None:
@@ -129,7 +133,9 @@ def _name_votes(items: list[_Item], profiles: Ints) -> Floats:
         for label in {label for form in item.forms for label in form}:
             term = named_term(label)
             if term is not None and len(term) == 1 and term[0] < len(votes):
-                present = np.array([label in form for form in item.forms])[item.of_class]
+                present = np.array([label in form for form in item.forms])[item.of_class] * (
+                    not item.patchy
+                )
                 # An item with one attribute has no second main effect to be confused with.
                 votes[(present == profiles.T).all(axis=1), term[0]] += (
                     5 if len(item.forms) == 2 else 1
@@ -152,7 +158,9 @@ def _item(program: Program, number: int, expander: Expander) -> _Item:
             cells[key] = len(forms)
             forms.append(form)
         cell_of_key[slot.key] = cells[key]
-    return _Item(forms, np.array([cell_of_key[slot.key] for slot in program.thresholds[number]]))
+    bare = sum(key in forms[cell] for key, cell in cell_of_key.items())
+    of_class = np.array([cell_of_key[slot.key] for slot in program.thresholds[number]])
+    return _Item(forms, of_class, 0 < bare < len(cell_of_key) - bare + 1)
 
 
 def _ordered_cells(
@@ -187,7 +195,9 @@ def _evidence(items: list[_Item], pairs: list[list[tuple[int, int]]]) -> Evidenc
         above = np.eye(len(item.forms), dtype=bool)
         for lower, upper in ordered:
             above[lower, upper] = True
-            height += (item.of_class == upper) * 1.0 - (item.of_class == lower)
+            height += ((item.of_class == upper) * 1.0 - (item.of_class == lower)) * (
+                not item.patchy
+            )
         labels = list(dict.fromkeys(label for form in item.forms for label in form if label))
         table = np.array([[form.get(label, 0.0) for form in item.forms] for label in labels])
         breadth += np.array([len(form) for form in item.forms])[item.of_class]

@@ -110,7 +110,7 @@ def read_setup(document: Document) -> Setup:
                 setup.faults.append(statement.unsupported(f"The {key} option is not read"))
     _check_settings(document, setup)
     try:
-        _read_variables(document, setup)
+        _Variables(document, setup).read()
     except _Refused as refusal:
         setup.faults.append(refusal.fault)
     return setup
@@ -175,87 +175,99 @@ def between(names: list[str], span: Span) -> list[str] | None:
     return names[folded.index(ends[0]) : folded.index(ends[1]) + 1] or None
 
 
-def _read_variables(document: Document, setup: Setup) -> None:
-    def required(key: str) -> Statement:
-        if ("VARIABLE", key) not in setup.options:
-            place = document.headings.get("VARIABLE") or document.statement(None, 0, 0)
-            raise _Refused(place.unsupported(f"There is no {key} option in a VARIABLE command"))
-        return setup.options["VARIABLE", key]
+class _Variables:
+    """Reads the VARIABLE command into a `Setup`, up to the first thing that is wrong."""
 
-    def among(statement: Statement, span: Span, *pools: list[str]) -> list[str]:
+    def __init__(self, document: Document, setup: Setup) -> None:
+        self._document, self._setup = document, setup
+
+    def read(self) -> None:
+        setup = self._setup
+        setup.names = self._names()
+        setup.class_name, n_classes = self._classes()
+        setup.roles = {role: found[0] for role in _ROLES if (found := self._chosen(role))}
+        if "FREQ" in setup.text("VARIABLE", "WEIGHT").upper().partition("(")[2]:
+            setup.roles["FREQWEIGHT"] = setup.roles.pop("WEIGHT")
+        items = self._items()
+        self._missing()
+        setup.items, setup.n_classes = items, n_classes
+
+    def _required(self, key: str) -> Statement:
+        if ("VARIABLE", key) not in self._setup.options:
+            place = self._document.headings.get("VARIABLE") or self._document.statement(None, 0, 0)
+            raise _Refused(place.unsupported(f"There is no {key} option in a VARIABLE command"))
+        return self._setup.options["VARIABLE", key]
+
+    def _among(self, statement: Statement, span: Span, used: list[str] | None = None) -> list[str]:
+        names = self._setup.names
         if span.first.upper() == "ALL" and span.last is None:
-            return pools[0]
-        if found := next(filter(None, (between(pool, span) for pool in pools)), None):
+            return used or names
+        if found := between(used or [], span) or between(names, span):
             return found
         text = "-".join(filter(None, (span.first, span.last)))
         raise _Refused(
             statement.fault("unknown-variable", f"{text} is not in NAMES, or not in its order.")
         )
 
-    def chosen(key: str, *pools: list[str]) -> list[str]:
-        statement = setup.options.get(("VARIABLE", key))
-        if statement is None:
+    def _chosen(self, key: str, used: list[str] | None = None) -> list[str]:
+        if (statement := self._setup.options.get(("VARIABLE", key))) is None:
             return []
         spans = [part for part in _parts(statement) if isinstance(part, Span)]
-        return [name for span in spans for name in among(statement, span, *pools)]
+        return [name for span in spans for name in self._among(statement, span, used)]
 
-    statement = required("NAMES")
-    try:
+    def _names(self) -> list[str]:
+        statement = self._required("NAMES")
         spans = [part for part in _parts(statement) if isinstance(part, Span)]
-        setup.names = names = [name for span in spans for name in counted(span.first, span.last)]
-    except Unreadable as error:
-        raise _Refused(statement.fault("syntax-error", str(error))) from None
-    if twice := [name for name, count in Counter(map(str.lower, names)).items() if count > 1]:
-        raise _Refused(statement.fault("duplicate-name", f"NAMES has {listed(twice)} twice."))
+        try:
+            names = [name for span in spans for name in counted(span.first, span.last)]
+        except Unreadable as error:
+            raise _Refused(statement.fault("syntax-error", str(error))) from None
+        if twice := [name for name, count in Counter(map(str.lower, names)).items() if count > 1]:
+            raise _Refused(statement.fault("duplicate-name", f"NAMES has {listed(twice)} twice."))
+        return names
 
-    statement = required("CLASSES")
-    match _parts(statement):
-        case (Span(name, None), str(count)) if (
-            re.fullmatch("[0-9]{1,9}", count) and 0 < int(count) <= MAX_CLASSES
-        ):
-            setup.class_name, n_classes = name, int(count)
-        case _:
-            raise _Refused(
-                statement.unsupported(
-                    f"CLASSES must give one variable of 1 to {MAX_CLASSES:,} classes"
-                )
-            )
-
-    setup.roles = {role: found[0] for role in _ROLES if (found := chosen(role, names))}
-    if "FREQ" in setup.text("VARIABLE", "WEIGHT").upper().partition("(")[2]:
-        setup.roles["FREQWEIGHT"] = setup.roles.pop("WEIGHT")
-    aside = {*setup.roles.values(), *chosen("AUXILIARY", names)}
-    used = [
-        name for name in dict.fromkeys(chosen("USEVARIABLES", names) or names) if name not in aside
-    ]
-    statement = required("CATEGORICAL")
-    categorical = chosen("CATEGORICAL", used, names)
-    if other := [name for name in used if name not in categorical]:
-        place = setup.options.get(("VARIABLE", "USEVARIABLES"), statement)
-        raise _Refused(place.unsupported(f"{listed(other)} are analysed but not CATEGORICAL"))
-    if unused := [name for name in categorical if name not in used]:
+    def _classes(self) -> tuple[str, int]:
+        statement = self._required("CLASSES")
+        match _parts(statement):
+            case (Span(name, None), str(count)) if re.fullmatch("[0-9]{1,9}", count):
+                if 0 < int(count) <= MAX_CLASSES:
+                    return name, int(count)
         raise _Refused(
-            statement.fault(
-                "unknown-variable", f"{listed(unused)} are CATEGORICAL but not in USEVARIABLES."
-            )
+            statement.unsupported(f"CLASSES must give one variable of 1 to {MAX_CLASSES:,} classes")
         )
-    if not used:
-        raise _Refused(statement.unsupported("No variable is analysed"))
 
-    if (flags := setup.text("VARIABLE", "MISSING").upper()) in (".", "*", "BLANK"):
-        setup.symbol = flags
-    elif flags:
-        statement, pending = setup.options["VARIABLE", "MISSING"], list[str]()
+    def _items(self) -> list[str]:
+        setup = self._setup
+        aside = {*setup.roles.values(), *self._chosen("AUXILIARY")}
+        named = dict.fromkeys(self._chosen("USEVARIABLES") or setup.names)
+        used = [name for name in named if name not in aside]
+        statement, categorical = self._required("CATEGORICAL"), self._chosen("CATEGORICAL", used)
+        if other := [name for name in used if name not in categorical]:
+            place = setup.options.get(("VARIABLE", "USEVARIABLES"), statement)
+            raise _Refused(place.unsupported(f"{listed(other)} are analysed but not CATEGORICAL"))
+        if unused := [name for name in categorical if name not in used]:
+            message = f"{listed(unused)} are CATEGORICAL but not in USEVARIABLES."
+            raise _Refused(statement.fault("unknown-variable", message))
+        if not used:
+            raise _Refused(statement.unsupported("No variable is analysed"))
+        return used
+
+    def _missing(self) -> None:
+        setup = self._setup
+        if (flags := setup.text("VARIABLE", "MISSING").upper()) in ("", ".", "*", "BLANK"):
+            setup.symbol = flags or None
+            return
+        statement, pending = self._required("MISSING"), list[str]()
         for part in _parts(statement):
             if isinstance(part, Span):
-                pending += among(statement, part, names)
+                pending += self._among(statement, part)
                 continue
             if part in (".", "*"):
                 setup.symbol = part
-            ranges = re.findall(rf"({_NUMBER})(?:(?:-| - )({_NUMBER}))?", part)
-            for name in pending or names:
-                setup.missing.setdefault(name, []).extend(
-                    (float(a), float(b or a)) for a, b in ranges
-                )
+            ranges = [
+                (float(a), float(b or a))
+                for a, b in re.findall(rf"({_NUMBER})(?:(?:-| - )({_NUMBER}))?", part)
+            ]
+            for name in pending or setup.names:
+                setup.missing.setdefault(name, []).extend(ranges)
             pending = []
-    setup.items, setup.n_classes = used, n_classes
