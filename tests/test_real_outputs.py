@@ -140,6 +140,12 @@ def test_odd_but_harmless_changes_to_an_output(shared, tmp_path):
         )
 
 
+def test_an_output_without_its_blank_lines(shared, tmp_path):
+    text = (shared / "mplus/dcmbook/ex9.2.out").read_text()
+    (tmp_path / "dense.out").write_text(re.sub(r"\n\s*\n", "\n", text))
+    assert mg.read(tmp_path / "dense.out").loglikelihood == -42870.695
+
+
 def test_an_unreadable_section_is_reported_and_the_rest_kept(shared, tmp_path):
     found = edited(shared, tmp_path, "ecpe/lcdm.out", b"-0.831      0.087", b"-0.8?1      0.087")
     assert [(each.code, each.line) for each in found.findings if each.severity == "error"] == [

@@ -120,6 +120,9 @@ def test_harmless_edits_give_no_error(source, request, tmp_path):
         ("two_way", "m7=-(g_13+g_213+g_223);", "m7=-(g_13+g_213);", "wrong-class-mean"),
         ("rrum", "*r7_1*r7_2-1)", "*r7_1*r7_2+1)", "wrong-interaction"),
         ("rrum", "r7_1=(1+EXP(-(l7_0+l7_11)))", "r7_1=(1+EXP(-(l7_11)))", "wrong-interaction"),
+        ("rrum", "t7_4=-(l7_0+l7_11+l7_12+l7_212)", "t7_4=-(l7_0+l7_11+l7_12)", "missing-term"),
+        ("rrum", "t7_4=-(l7_0+l7_11+l7_12+l7_212)", "t7_4=-(l7_0+l7_12+l7_212)", "missing-term"),
+        ("rrum", "t10_8=-(", "t10_8=(", "wrong-sign"),
         ("rrum", "l7_12<-LOG", "l7_12<LOG", "wrong-bound"),
         ("acdm", "/(d7_0+d7_11+d7_12))", "/(d7_0+d7_11))", "wrong-term"),
     ],
@@ -173,8 +176,19 @@ def item_7(statements):
         "NEW(z a b i); t7_1=-z; t7_2=-(z+b); t7_3=-(z+a); t7_4=-(z+a+b+i);\nb=a; i=-a; a>0;",
         "NEW(z a); t7_1=-z; t7_2=-(z+a); t7_3=-(z+a); t7_4=-(z+2*a); a>0.001; z>-15;",
         (
-            "NEW(p*.8 r*.5 s*.5); t7_1=LOG(1/(p*r*s)-1); t7_2=LOG(1/(p*r)-1);\nt7_3=LOG(1/(p*s)-1);"
-            " t7_4=LOG(1/p-1); r<1; s<1; p<1;"
+            "NEW(l7_0 l7_11 l7_12 l7_212); t7_1=-l7_0; t7_2=-(l7_0+l7_12);"
+            " t7_3=-(l7_0+l7_11);\nt7_4=-(l7_0+l7_11+l7_12+l7_212); l7_12=l7_11; l7_212=-l7_11;"
+            " l7_11>0;"
+        ),
+        "NEW(z); t7_1=-z; t7_2=-(z+l2_12); t7_3=-(z+l1_11); t7_4=-(z+l1_11+l2_12);",
+        (
+            "t7_1=-(l1_0+l2_0); t7_2=-(l1_0+l2_0+l2_12); t7_3=-(l1_0+l2_0+l1_11);\n"
+            "t7_4=-(l1_0+l2_0+l1_11+l2_12);"
+        ),
+        "NEW(g*.2 s*.2); t7_1=LOG((1-g)/g); t7_2=t7_1; t7_3=t7_1; t7_4=LOG(s/(1-s)); g<1-s;",
+        (
+            "NEW(p*.8 r*.5 s*.5); t7_1=LOG(1/(p*r*s)-1);"
+            " t7_2=LOG(1/(p*r)-1);\nt7_3=LOG(1/(p*s)-1); t7_4=LOG(1/p-1); r<1; s<1; p<1;"
         ),
     ],
     ids=[
@@ -184,6 +198,10 @@ def item_7(statements):
         "from the top",
         "DINO by equalities",
         "equal effects",
+        "DINO in LCDM terms",
+        "shared effects",
+        "NIDO",
+        "guess and slip",
         "traditional RRUM",
     ],
 )
@@ -191,6 +209,65 @@ def test_another_valid_parameterisation_is_no_fault(statements):
     result = verified(item_7(statements))
     assert graded(result) == graded(result, "warning") == []
     assert result.qmatrix.loc["q7"].tolist() == [1, 1, 0]
+
+
+@pytest.mark.parametrize("rule", ["lcdm", "dina", "dino", "crum", "rrum", "acdm"])
+@pytest.mark.parametrize("hierarchy", ["add -> carry -> borrow", "add -> carry, borrow"])
+def test_each_rule_under_a_hierarchy_meets_its_own_intention(tmp_path, rule, hierarchy):
+    text = mg.generate(mg.specify(SMALL_Q, rule=rule, hierarchy=hierarchy), tmp_path / "m.inp").text
+    assert verified(text, Spec(SMALL_Q)).ok
+    assert verified(text, Spec(SMALL_Q, rule=rule, hierarchy=hierarchy)).ok
+
+
+@pytest.mark.parametrize("by_equation", [False, True])
+def test_a_hierarchy_by_means_fixed_far_down(by_equation):
+    text = golden("dina")
+    for k in (2, 3, 4, 6):
+        fixed = (
+            (r"CONSTRAINT:", f"CONSTRAINT:\nm{k}=-15;")
+            if by_equation
+            else (rf"\[c#{k}\*.*", f"[c#{k}@-15];")
+        )
+        text = re.sub(*fixed, text)
+    result = verified(
+        text, Spec(SMALL_Q, rule="dina", hierarchy="add -> carry -> borrow", structure="saturated")
+    )
+    assert graded(result) == graded(result, "warning") == []
+    assert result.inferred.hierarchy == ["add -> carry -> borrow"]
+
+
+def test_a_tie_is_broken_by_a_comment_or_else_named():
+    block = golden("dina").index("%c#7%")
+    text = golden("dina")[:block] + golden("dina")[block:].replace("(t1_2)", "(t1_1)", 1)
+    assert [each.latent_class for each in graded(verified(text))] == [7]
+    unsettled = verified(without_comments(text).replace("l1_11", "effect"))
+    assert "Or else line" in graded(unsettled)[0].message and unsettled.unmended
+
+
+def test_a_slip_in_the_intercept_that_all_means_share():
+    means = [
+        "",
+        "+g_13",
+        "+g_12",
+        "+g_12+g_13+g_223",
+        "+g_11",
+        "+g_11+g_13+g_213",
+        "+g_11+g_12+g_212",
+    ]
+    text = re.sub(
+        r"(?m)^m(\d)=.*", lambda m: f"m{m[1]}=g_0{means[int(m[1]) - 1]};", golden("two_way")
+    )
+    text = text.replace("m1=", "NEW(g_0); g_0=-(g_11+g_12+g_13+g_212+g_213+g_223);\nm1=")
+    assert verified(text).ok
+    (error,) = graded(verified(text.replace("+g_213+g_223);", "+g_213);")))
+    assert (error.code, error.mend) == (
+        "wrong-class-mean",
+        "g_0=-(g_11+g_12+g_13+g_212+g_213+g_223);",
+    )
+
+
+def test_a_class_may_take_its_labels_from_overall():
+    assert verified(golden("lcdm").replace("%c#1%", "")).ok
 
 
 def test_an_unidentified_parameter():

@@ -7,12 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from mplusgen.arrays import Ints
+from mplusgen.arrays import Bools, Ints
 from mplusgen.errors import InputError
 from mplusgen.inputs.hierarchy_text import read_hierarchy
 from mplusgen.inputs.qmatrix_table import read_qmatrix
 from mplusgen.inputs.spec import Spec
-from mplusgen.model.algebra import Expander
+from mplusgen.model.algebra import CONSTANT, Expander
 from mplusgen.model.hierarchy import Hierarchy
 from mplusgen.model.qmatrix import QMatrix
 from mplusgen.model.rules import Rule
@@ -65,6 +65,16 @@ class Context:
         return Expander(
             {k: each for k, each in self.resolved.definitions.items() if k not in self.tied}
         )
+
+    @cached_property
+    def real(self) -> Bools:
+        """The classes that may hold people. A mean fixed far down rules a profile out."""
+        forms = [self.full.affine(slot.expression) for slot in self.program.means]
+        emptied = [
+            form is not None and form.keys() == {CONSTANT} and form[CONSTANT] <= -10
+            for form in forms
+        ]
+        return ~np.array([*emptied, False])
 
     @cached_property
     def q(self) -> QMatrix | None:

@@ -14,6 +14,7 @@ from itertools import compress
 import numpy as np
 
 from mplusgen.arrays import Floats, Ints
+from mplusgen.audit.aim import Aim
 from mplusgen.audit.candidates import labellings, term_tables
 from mplusgen.audit.context import Context, lattice
 from mplusgen.audit.order import Order, check_order
@@ -21,8 +22,6 @@ from mplusgen.audit.shapes import Classes, Shape, same_span
 from mplusgen.audit.units import REFERENCE, Unit, gather
 from mplusgen.model.algebra import CONSTANT
 from mplusgen.model.links import LOG, Link
-from mplusgen.model.rules import ItemDesign, contains
-from mplusgen.model.specification import structure_order
 from mplusgen.mplus.syntax.profiles import named_term
 
 # What remains wrong, in edits. Those just above 1 let a single edit win, and never two.
@@ -31,7 +30,10 @@ _IRREGULAR, _UNUSUAL, _MISNAMED, _UNINTENDED, _BORROWED = 4.0, 1.05, 1.2, 1.4, 1
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """A unit under one mend. `table` has a row for each of `used`; `edited` rows are new."""
+    """A unit under one mend. `table` has a row for each of `used`; `edited` rows are new.
+
+    A `rival` is another mend that is just as small, and gives another model.
+    """
 
     unit: Unit
     labels: tuple[str, ...]
@@ -43,6 +45,7 @@ class Reading:
     misnamed: list[str]
     intended: bool
     cost: float = 0.0
+    rival: Reading | None = None
 
     @property
     def unused(self) -> set[str]:
@@ -58,6 +61,7 @@ class Examiner:
         self.context = context
         self.classes = Classes(profiles, lattice(context.meaning.attributes, profiles)[0])
         self.units = gather(context)
+        self.aim = Aim(context, profiles)
 
     @cached_property
     def _as_written(self) -> list[tuple[Unit, Shape]]:
@@ -78,7 +82,7 @@ class Examiner:
     def ordered_share(self) -> float:
         """The share of items with an effect that have any order constraint."""
         checks = [
-            check_order(unit, shape, np.zeros(len(shape.table)), set(), monotone=False)
+            check_order(unit, shape, _offsets(unit, shape, unit.labels), set(), monotone=False)
             for unit, shape in self._as_written
             if unit.item is not None and len(shape.table) > 1
         ]
@@ -108,7 +112,7 @@ class Examiner:
     def _misnamed(self, unit: Unit, shape: Shape) -> list[str]:
         profiles, table = self.classes.profiles, shape.table[shape.groups.of_class]
         found = []
-        for name, column in zip(unit.parameters, table.T, strict=True):
+        for name, column in () if unit.has_ties else zip(unit.parameters, table.T, strict=True):
             term = named_term(name)
             if (
                 term is None
@@ -126,11 +130,6 @@ class Examiner:
                 found.append(name)
         return found
 
-    def intended_attributes(self, unit: Unit) -> tuple[int, ...] | None:
-        q = self.context.q
-        matched = q is not None and q.attributes == self.context.meaning.attributes
-        return q.required(unit.item) if q and matched and unit.item is not None else None
-
     def link_of(self, unit: Unit, shape: Shape) -> Link:
         tied = [name in self.context.tied for name in unit.parameters]
         # With its one interaction left undefined, a Reduced RUM still shows by its bound.
@@ -141,52 +140,13 @@ class Examiner:
             LOG if shape.table[:, tied].any() or (bounded and len(shape.table) > 2) else unit.link
         )
 
-    def measures(self, unit: Unit, shape: Shape) -> bool:
-        """Whether the item measures its intended attributes. A prerequisite may go unseen."""
-        wanted, found = self.intended_attributes(unit), shape.groups.attributes
-        implied = self.classes.hierarchy.before[:, found].sum(axis=1)
-        return wanted is None or (
-            set(found) <= set(wanted) and all(k in found or implied[k] for k in wanted)
-        )
-
-    def _as_intended(self, unit: Unit, shape: Shape) -> bool:
-        context, classes = self.context, self.classes
-        if unit.item is None:
-            if context.spec.structure is None:
-                return True
-            groups = classes.groups(tuple(range(classes.profiles.shape[1])))
-            order = structure_order(context.spec.structure) or len(groups.attributes)
-            return same_span(
-                shape.by_class(), groups.terms[groups.of_class][:, groups.order <= order]
-            )
-        if context.rules is None or not self.measures(unit, shape):
-            return self.measures(unit, shape)
-        wanted = self.intended_attributes(unit)
-        design = ItemDesign(
-            context.rules[unit.item],
-            shape.groups.attributes if wanted is None else wanted,
-            classes.hierarchy,
-        )
-        expected = design.matrix[design.cell_of_group[design.group_of(classes.profiles)]]
-        table, link = shape.by_class(), self.link_of(unit, shape)
-        if link is LOG:
-            free = shape.groups.patterns[shape.groups.order <= 1]
-            table = contains(classes.profiles, free)
-        saturated = design.matrix.shape[0] == design.matrix.shape[1]
-        return same_span(table, expected) and (saturated or link is design.rule.link)
-
-    def _order(self, unit: Unit, shape: Shape, constants: Floats) -> Order | None:
-        """`constants` are what each class adds to the terms."""
-        if unit.item is None:
-            return None
-        offsets = np.zeros(len(shape.table))
-        offsets[shape.groups.of_class] = constants
+    def order(self, unit: Unit, shape: Shape, labels: tuple[str, ...], monotone: bool) -> Order:
         tied = set(self.context.tied)
         if self.link_of(unit, shape) is LOG:
             tied |= set(
                 compress(unit.parameters, np.abs(shape.effects[shape.groups.order > 1]).sum(axis=0))
             )
-        return check_order(unit, shape, offsets, tied, self.monotone)
+        return check_order(unit, shape, _offsets(unit, shape, labels), tied, monotone)
 
     def _reading(
         self, unit: Unit, labels: tuple[str, ...], written: Floats, table: Floats
@@ -194,8 +154,8 @@ class Examiner:
         used, of_class = _distinct(labels)
         edited = list(compress(used, (written != table).sum(axis=1) * (table is not written)))
         shape = Shape.of(self.classes, np.nan_to_num(table), of_class, unit.item is None)
-        constants = [0.0 if k in edited else (unit.forms[k] or {}).get(CONSTANT, 0.0) for k in used]
-        order = self._order(unit, shape, np.array(constants)[of_class])
+        unedited = tuple(REFERENCE if label in edited else label for label in labels)
+        order = None if unit.item is None else self.order(unit, shape, unedited, self.monotone)
         reading = Reading(
             unit,
             labels,
@@ -205,7 +165,7 @@ class Examiner:
             shape,
             order,
             self._misnamed(unit, shape),
-            self._as_intended(unit, shape),
+            self.aim.is_met(unit, shape, self.link_of(unit, shape)),
         )
         edits = unit.changes(labels) + len(edited) + 0.001 * float(np.sum(table != written))
         return replace(reading, cost=edits + self._remaining(reading))
@@ -216,14 +176,16 @@ class Examiner:
         active = set(compress(unit.parameters, np.abs(reading.table).sum(axis=0)))
         # Thresholds that are fixed, or are themselves the parameters, have no terms to be usual.
         bare = all(k in unit.parameters or not any(unit.forms[k] or ()) for k in reading.used)
-        conventional = any(map(named_term, unit.parameters))
+        # A Reduced RUM's interactions hold only where they stand in the usual way.
+        conventional = any(map(named_term, unit.parameters)) or active & self.context.tied
+        unusual = _UNUSUAL if conventional and not unit.has_ties else 0.2
+        misnamed = _MISNAMED if self.names_fit >= 0.75 else 0.1
         faults = [
             _IRREGULAR * (not shape.regular or bool(np.isnan(reading.table).any())),
-            (_UNUSUAL if conventional else 0.2) * (not shape.usual and not bare),
-            (0.1 + _MISNAMED * (self.names_fit >= 0.75)) if reading.misnamed else 0.0,
+            max(unusual * (not shape.usual and not bare), misnamed * bool(reading.misnamed)),
             _UNINTENDED * (not reading.intended),
             _BORROWED * bool(active & unit.borrowed and shape.rank > 2),
-            _BORROWED * (len(active) - shape.rank),
+            _BORROWED * min(len(active) - shape.rank, len(active - unit.shared)),
             # A spare name is a dropped term if it is named like one, and otherwise just spare.
             sum(1.1 if named_term(name) else 0.97 for name in reading.unused),
             len(set(unit.spare) - set(reading.used)),
@@ -237,7 +199,8 @@ class Examiner:
 
     def best(self, unit: Unit) -> Reading:
         best = self.as_written(unit)
-        if 2 * np.isnan(best.table).any(axis=1).sum() > len(best.used):
+        unreadable = 2 * np.isnan(best.table).any(axis=1).sum() > len(best.used)
+        if unreadable or (unit.item is None and not self.context.real.all()):
             return best
         if best.cost < 1 and not best.unused:
             return best
@@ -259,15 +222,28 @@ class Examiner:
             if label not in unit.foreign
             and (label in defined or 2 * len(defined) <= len(unit.forms))
         ]
+        readings = [best]
         for labels in (
             unit.labels,
-            *labellings(unit, self.classes, pool, self.intended_attributes(unit)),
+            *labellings(unit, self.classes, pool, self.aim.attributes(unit)),
         ):
-            if unit.changes(labels) < best.cost + 0.05:
-                best = min(
-                    [best, *self._readings(unit, labels, best.cost)], key=lambda each: each.cost
-                )
-        return best
+            if unit.changes(labels) < (limit := min(each.cost for each in readings)) + 0.05:
+                readings += self._readings(unit, labels, limit)
+        return self._chosen(readings)
+
+    def _chosen(self, readings: list[Reading]) -> Reading:
+        least = min(each.cost for each in readings)
+        equals = sorted(
+            (each for each in readings if each.cost < least + 1e-4), key=lambda each: each.cost
+        )
+        commented = self.aim.commented(readings[0].unit)
+        best, *others = [
+            each for each in equals if each.shape.groups.attributes == commented
+        ] or equals
+        rivals = (
+            each for each in others if not same_span(each.shape.by_class(), best.shape.by_class())
+        )
+        return replace(best, rival=next(rivals, None))
 
     def _readings(self, unit: Unit, labels: tuple[str, ...], limit: float) -> Iterator[Reading]:
         used, of_class = _distinct(labels)
@@ -275,7 +251,7 @@ class Examiner:
         changes = unit.changes(labels)
         if changes:
             yield self._reading(unit, labels, written, written)
-        if changes + 1 > limit + 0.05 or not unit.parameters:
+        if changes + 1 > limit + 0.05 or not unit.forms.keys() & self.context.resolved.defining:
             return
         groups = self.classes.grouping(of_class)
         terms = np.column_stack([groups.terms, *[groups.any] * (unit.item is not None)])[
@@ -299,6 +275,13 @@ class Examiner:
             written, by_label, np.array([name in unit.forms for name in unit.parameters]), editable
         ):
             yield self._reading(unit, labels, written, table)
+
+
+def _offsets(unit: Unit, shape: Shape, labels: tuple[str, ...]) -> Floats:
+    """The constant in each group's equation."""
+    offsets = np.zeros(len(shape.table))
+    offsets[shape.groups.of_class] = [(unit.forms.get(k) or {}).get(CONSTANT, 0.0) for k in labels]
+    return offsets
 
 
 def _distinct(labels: tuple[str, ...]) -> tuple[list[str], Ints]:

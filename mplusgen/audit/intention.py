@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -41,15 +42,8 @@ def class_intention_faults(context: Context) -> Iterator[Fault]:
         hierarchy = read_hierarchy(spec.hierarchy, meaning.attributes)
         wanted = {"".join(map(str, row)) for row in hierarchy.profiles()}
         found = ["".join(map(str, row)) for row in meaning.profiles]
-        emptied = {
-            profile
-            for profile, slot in zip(found, context.program.means, strict=False)
-            if (slot.fixed or 0) <= -10
-        }
-        parts = {
-            "rules out": sorted(set(found) - emptied - wanted),
-            "also permits": sorted(wanted - (set(found) - emptied)),
-        }
+        real = set(compress(found, context.real))
+        parts = {"rules out": sorted(real - wanted), "also permits": sorted(wanted - real)}
         if any(parts.values()) and len(set(found)) == len(found):
             message = (
                 "The intended hierarchy "
@@ -70,13 +64,13 @@ def unit_intention_fault(examiner: Examiner, reading: Reading) -> Fault:
             mend=_REGENERATE,
             tolerated=True,
         )
-    attributes, wanted = context.meaning.attributes, examiner.intended_attributes(unit)
+    attributes, wanted = context.meaning.attributes, examiner.aim.attributes(unit)
     rule = (
         context.rules[unit.item]
         if context.rules
         else rule_named(rule_of(examiner, reading) or "lcdm")
     )
-    if wanted is None or examiner.measures(unit, reading.shape):
+    if wanted is None or examiner.aim.measures(unit, reading.shape):
         code, message = (
             "wrong-rule",
             (

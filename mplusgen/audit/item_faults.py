@@ -48,14 +48,19 @@ def item_name(examiner: Examiner, unit: Unit) -> str | None:
 def mend_faults(examiner: Examiner, reading: Reading) -> Iterator[Fault]:
     """The edits of `reading`. Where they would leave the model as it is, they are only warnings."""
     unit = reading.unit
-    changes = [*_label_faults(examiner, reading), *_equation_faults(examiner, reading)]
-    if changes and _same_model(examiner.as_written(unit), reading):
+    changes = _changes(examiner, reading)
+    if changes and _same_model(examiner, reading):
         if any(named_term(name) for name in unit.parameters):
             note = " The model is the same, but the estimates are not what their names say."
             yield from (
                 Fault(replace(f.finding, severity="warning", message=f.finding.message + note))
                 for f in changes
             )
+        return
+    if changes and reading.rival and (others := _changes(examiner, reading.rival)):
+        other, first = others[0].finding, changes[0].finding
+        note = f" Or else line {other.line} should read {other.mend} Give --q to settle which."
+        yield Fault(replace(first, message=first.message + note))
         return
     yield from changes
     yield from _order_faults(examiner, reading)
@@ -73,18 +78,22 @@ def mend_faults(examiner: Examiner, reading: Reading) -> Iterator[Fault]:
             )
 
 
-def _same_model(written: Reading, mended: Reading) -> bool:
-    unit = written.unit
-    whole = written.shape.rank == np.sum(written.table.any(axis=0)) and not set(unit.spare) - set(
-        written.used
+def _changes(examiner: Examiner, reading: Reading) -> list[Fault]:
+    return [*_label_faults(examiner, reading), *_equation_faults(examiner, reading)]
+
+
+def _same_model(examiner: Examiner, mended: Reading) -> bool:
+    unit = mended.unit
+    written = examiner.as_written(unit)
+    # Tied terms are not free, so equal spans say nothing of them.
+    if np.isnan(written.table).any() or examiner.context.tied & set(unit.parameters):
+        return False
+    identified = written.shape.rank == np.sum(written.table.any(axis=0)) and not written.unused
+    sound = set(unit.spare) <= set(written.used) and (
+        written.order is None or written.order.cost < 1
     )
-    whole &= not written.unused
-    ordered = written.order is None or written.order.cost < 1
     return bool(
-        whole
-        and ordered
-        and not np.isnan(written.table).any()
-        and same_span(written.shape.by_class(), mended.shape.by_class())
+        identified and sound and same_span(written.shape.by_class(), mended.shape.by_class())
     )
 
 
@@ -238,7 +247,7 @@ def _order_faults(examiner: Examiner, reading: Reading) -> Iterator[Fault]:
             mend="Remove it.",
             edits=rewritten(source, relation.statement),
         )
-    for relation in order.redundant:
+    for relation in (each for each in order.redundant if not unit.shared & set(each.names)):
         yield relation.statement.fault(
             "redundant-constraint",
             "The other inequalities already imply this one.",
@@ -251,14 +260,14 @@ def _order_faults(examiner: Examiner, reading: Reading) -> Iterator[Fault]:
 def naming_faults(examiner: Examiner, reading: Reading) -> Iterator[Fault]:
     """Names that say one term while their parameters are another."""
     unit, shape, context = reading.unit, reading.shape, examiner.context
-    if not reading.misnamed or not shape.usual or examiner.names_fit < 0.5:
+    if not reading.misnamed or examiner.names_fit < 0.5:
         return
     attributes = context.meaning.attributes
     claims = []
     for name in reading.misnamed:
         term = shape.groups.patterns[np.argmax(shape.effects[:, unit.parameters.index(name)])]
         held = " x ".join(compress(attributes, term)) or "no attribute"
-        claims.append(f"{name} is the term in {held}")
+        claims.append(f"{name} is the term in {held}" if shape.usual else f"{name} is not its term")
     uses = [
         context.resolved.defining[k].statement
         for k in reading.used

@@ -18,7 +18,12 @@ def class_faults(context: Context) -> Iterator[Fault]:
     count, c = setup.n_classes, setup.class_name
     blocks = [block for block in program.blocks if block[0] > 0]
     numbers = [number for number, _, _ in blocks]
-    absent = [number for number in range(1, count + 1) if number not in numbers]
+    # A class may also take all its labels from %OVERALL%.
+    absent = [
+        k + 1
+        for k in range(count)
+        if k + 1 not in numbers and not all(row[k].statement for row in program.thresholds)
+    ]
     reported = [fault for fault in program.faults if fault.finding.code == "class-count"]
     # A plain latent class model may well leave blocks out.
     if not blocks or not (

@@ -20,7 +20,7 @@ def as_meant(model: Model, source: Source, q: QMatrix | None) -> tuple[Model, tu
     As written, one wrong label makes an item seem to measure attributes that it does not.
     No probability changes: the model is still the mistyped one.
     """
-    if model.q is None:
+    if model.q is None and not model.definitions:
         return model, ()
     verification = verify_source(source, Spec(), with_data=False)
     warnings = tuple(
@@ -34,6 +34,8 @@ def as_meant(model: Model, source: Source, q: QMatrix | None) -> tuple[Model, tu
         if each.severity == "error"
         and each.code not in ("bad-start", "missing-semicolon", "name-collision")
     )
+    if model.q is None:
+        return model, warnings
     entries, found = model.q.entries, verification.inferred
     if q is not None and q.attributes == model.attributes:
         entries = aligned(q, model.items).entries

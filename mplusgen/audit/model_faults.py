@@ -13,10 +13,11 @@ from mplusgen.audit.diagnosis import Examiner, Reading
 from mplusgen.audit.edits import appended, block_of, merged, rewritten
 from mplusgen.audit.intention import unit_intention_fault
 from mplusgen.audit.item_faults import anchor, item_name, mend_faults, naming_faults
-from mplusgen.audit.order import check_order
 from mplusgen.audit.reduced_rum import is_reduced_rum, reduced_rum_faults, sampled_link, unchecked
+from mplusgen.audit.shapes import rank
 from mplusgen.audit.summary import Inferred, inferred, rule_of
 from mplusgen.errors import listed
+from mplusgen.model.expression import Name, minus, names, render, total
 from mplusgen.model.formulas import bound
 from mplusgen.model.profile_search import identical_classes
 from mplusgen.mplus.syntax.profiles import named_term
@@ -33,21 +34,27 @@ class Examination:
 
 
 def examine(context: Context) -> Examination:
-    meaning = context.meaning
+    meaning, place = context.meaning, context.program.setup.options["VARIABLE", "CLASSES"]
     if not meaning.attributes:
         message = (
             "The statements show no attributes, so these are plain latent classes, named by number."
         )
         return Examination(
-            [
-                context.program.setup.options["VARIABLE", "CLASSES"].fault(
-                    "no-attributes", message, "note"
-                )
-            ],
+            [place.fault("no-attributes", message, "note")],
             None,
             0.0,
         )
-    examiner = Examiner(context, _distinct_profiles(context))
+    profiles = _distinct_profiles(context)
+    if identical_classes(profiles.T.tolist()) and len(lattice(meaning.attributes, profiles)[1]):
+        message = (
+            "No item tells some classes apart, so their profiles cannot be inferred, and the items "
+            "were not checked."
+        )
+        mend = "Give each class's profile in a comment on its heading: %c#1% ! 000"
+        return Examination(
+            [place.fault("unknown-profiles", message, "warning", mend=mend)], None, 0.0
+        )
+    examiner = Examiner(context, profiles)
     readings = [examiner.best(unit) for unit in examiner.units]
     faults = [fault for reading in readings for fault in _unit_faults(examiner, reading)]
     labels = [[slot.key for slot in row] for row in context.program.thresholds]
@@ -70,6 +77,43 @@ def examine(context: Context) -> Examination:
     cost += sum(len(each.unused) for each in readings)
     cost += 0.1 * math.fsum(each.cost for each in readings if each.cost > 0.9)
     return Examination(list(dict.fromkeys(faults)), inferred(examiner, readings), cost)
+
+
+def reference_faults(context: Context) -> Iterator[Fault]:
+    """Where each class mean builds on a derived intercept, a slip in that shows in all of them."""
+    program, defining = context.program, context.resolved.defining
+    rights = [
+        set(names(defining[slot.key].right)) for slot in program.means if slot.key in defining
+    ]
+    common = set.intersection(*rights) & defining.keys() if len(rights) > 1 else set()
+    usual = context.meaning.attributes and context.meaning.profiles[-1].all()
+    for intercept in common - context.tied if usual else ():
+        statement = defining[intercept].statement
+        used = set(names(defining[intercept].right)).union(*rights) - {intercept}
+        terms = [each.label for each in program.declared if each.label in used]
+        if context.full.affine(Name(intercept)) == dict.fromkeys(terms, -1.0):
+            continue
+        text = f"{intercept}={render(minus(total(terms)))}"
+        edits = rewritten(context.source, statement, text)
+        if (
+            examine(Context(context.source.edited(edits), context.spec)).cost
+            <= examine(context).cost
+        ):
+            forms = [context.full.affine(slot.expression) or {} for slot in program.means]
+            saturated = rank(
+                np.array([[form.get(k, 0.0) for k in terms] for form in forms])
+            ) == len(forms)
+            message = (
+                f"{intercept} is not minus the sum of all the other terms, as the last class's mean"
+                " of 0 requires."
+            )
+            yield statement.fault(
+                "wrong-class-mean",
+                message,
+                "warning" if saturated else "error",
+                mend=f"{text};",
+                edits=edits,
+            )
 
 
 def _distinct_profiles(context: Context) -> Ints:
@@ -113,7 +157,7 @@ def _unit_faults(examiner: Examiner, reading: Reading) -> Iterator[Fault]:
     if unit.item is None and twins and twins[0] not in examiner.context.resolved.defining:
         yield _equal_means(examiner, reading)
         return
-    if not reading.shape.regular:
+    if not reading.shape.regular and (unit.item is not None or examiner.context.real.all()):
         yield unchecked(examiner, reading)
         return
     if not reading.intended:
@@ -171,9 +215,7 @@ def _order_overall(examiner: Examiner, readings: list[Reading]) -> Iterator[Faul
     )
     edits = []
     for reading in items if context.monotone and context.program.relations else []:
-        order = check_order(
-            reading.unit, reading.shape, np.zeros(len(reading.shape.table)), context.tied, True
-        )
+        order = examiner.order(reading.unit, reading.shape, reading.labels, monotone=True)
         texts = [str(bound(order.columns[:-1], row[:-1], row[-1])) for row in order.missing]
         edits += (
             appended(context.source, anchor(examiner, reading.unit, last=True), *texts)

@@ -107,7 +107,9 @@ def _written(
         size = np.abs(row[:-1]).max(initial=0.0)
         if _key(row) not in allowed and abs(row[-1]) <= _MARGIN * size:
             row[-1] = 0.0
-        if unit.link is IDENTITY or row[-1] < _LOOSE * size:
+        # An inequality on another item's terms alone is that item's to answer for.
+        lent = form.keys() - {CONSTANT} <= unit.borrowed and _key(row) not in allowed
+        if (unit.link is IDENTITY or row[-1] < _LOOSE * size) and not (lent and unit.borrowed):
             found.append((relation, row))
     return found
 

@@ -148,6 +148,12 @@ def _bad_starts(context: Context, model: Model, block: Block) -> list[Fault]:
             edits += redeclared(context.source, statement, declared)
     return [
         _declaration(context, labels[-1]).fault(
-            "bad-start", message, item=parameters[0].item, mend=mend, edits=edits, tolerated=True
+            "bad-start",
+            message,
+            "error" if given.any() else "warning",
+            item=parameters[0].item,
+            mend=mend,
+            edits=edits,
+            tolerated=True,
         )
     ]

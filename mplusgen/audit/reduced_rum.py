@@ -50,7 +50,7 @@ def reduced_rum_faults(examiner: Examiner, reading: Reading) -> Iterator[Fault]:
     if not (
         shape.usual and shape.present.all() and np.array_equal(design.groups, shape.groups.patterns)
     ):
-        if sampled_link(examiner, reading) is None:
+        if sampled_link(examiner, reading) not in (LOG, IDENTITY):
             yield unchecked(examiner, reading)
         return
     comparison = _Comparison(examiner, reading, design)

@@ -6,6 +6,7 @@ import numpy as np
 
 from mplusgen.audit.diagnosis import Examiner, Reading
 from mplusgen.audit.reduced_rum import is_reduced_rum, sampled_link
+from mplusgen.audit.shapes import same_span
 from mplusgen.inputs.hierarchy_text import hierarchy_text
 from mplusgen.model.hierarchy import Hierarchy
 from mplusgen.model.links import IDENTITY, LOG
@@ -26,7 +27,25 @@ class Inferred:
     monotone: bool
 
 
+def _commented_gate(examiner: Examiner, reading: Reading) -> tuple[tuple[int, ...], str] | None:
+    """A hierarchy hides some attributes of a DINA or DINO item, which its comment may give."""
+    shape, wanted = reading.shape, examiner.aim.commented(reading.unit)
+    if (
+        not wanted
+        or not set(wanted) > set(shape.groups.attributes)
+        or np.isnan(reading.table).any()
+    ):
+        return None
+    held = examiner.classes.profiles[:, wanted]
+    for rule, gate in (("dina", held.all(axis=1)), ("dino", held.any(axis=1))):
+        if same_span(shape.by_class(), np.column_stack([gate, ~gate]).astype(float)):
+            return wanted, rule
+    return None
+
+
 def rule_of(examiner: Examiner, reading: Reading) -> str | None:
+    if gate := _commented_gate(examiner, reading):
+        return gate[1]
     if is_reduced_rum(examiner, reading) or np.isnan(reading.table).any():
         link = sampled_link(examiner, reading)
         return (
@@ -66,9 +85,9 @@ def inferred(examiner: Examiner, readings: list[Reading]) -> Inferred:
             if by_labels
             else reading.shape.groups
         )
-        row[list(groups.attributes)] = 1
-    # A class whose mean is fixed far down is a profile that the author ruled out.
-    real = [(slot.fixed or 0) > -10 for slot in examiner.context.program.means] + [True]
+        gate = _commented_gate(examiner, reading)
+        row[list(gate[0] if gate else groups.attributes)] = 1
+    real = examiner.context.real
     groups, present = means.shape.groups, means.shape.present
     highest = int(groups.order[present].max(initial=0))
     structure = "reduced log-linear"

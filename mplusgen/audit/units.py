@@ -24,7 +24,9 @@ class Unit:
 
     `forms` gives each label's value on the scale of `link`, or None where that is not linear.
     `spare` labels seem to be this unit's but are in no class; `foreign` ones are another item's.
-    `parameters` are in order of declaration, and `own` are those declared for this unit alone.
+    `parameters` are in order of declaration. `own` ones were declared for this unit, `borrowed`
+    ones for another, and `shared` ones are used by another too. With `has_ties`, its equations
+    rest on further linear ones.
     `bounds` are its linear inequalities, and `curved` the others. `last` ends its statements.
     """
 
@@ -36,7 +38,9 @@ class Unit:
     forms: dict[str, Affine | None] = field(default_factory=dict)
     parameters: list[str] = field(default_factory=list)
     own: set[str] = field(default_factory=set)
+    shared: set[str] = field(default_factory=set)
     borrowed: set[str] = field(default_factory=set)
+    has_ties: bool = False
     bounds: list[tuple[Relation, Affine]] = field(default_factory=list)
     curved: list[Relation] = field(default_factory=list)
     last: Relation | None = None
@@ -132,6 +136,9 @@ def _read_forms(context: Context, unit: Unit, logits: dict[str, Expr]) -> None:
     unit.parameters = list(
         dict.fromkeys(name for each in logits.values() for name in context.linear.free(each))
     )
+    defining = context.resolved.defining
+    terms = {name for label in logits if label in defining for name in names(defining[label].right)}
+    unit.has_ties = bool(terms & context.resolved.definitions.keys() - context.tied)
     if unit.item is None:
         unit.forms[REFERENCE] = {}
     elif 2 * list(unit.forms.values()).count(None) >= len(unit.forms):
@@ -182,11 +189,13 @@ def _share_parameters(context: Context, units: list[Unit]) -> None:
         used = [label for label in labels if users[label]]
         votes = Counter(unit for label in used for unit in users[label])
         (home, times), *others = votes.most_common() or [(units[-1], 0)]
-        if times and times == len(used) and all(n < times for _, n in others):
+        if times and times == len(used) and sum(n for _, n in others) < min(times, 2):
             own = [
                 label
                 for label in labels
-                if label in used or label not in context.resolved.definitions
+                if label in used
+                or label not in context.resolved.definitions
+                or _is_idle_interaction(context, label)
             ]
             home.own |= set(own)
             homes |= dict.fromkeys(own, home)
@@ -196,7 +205,16 @@ def _share_parameters(context: Context, units: list[Unit]) -> None:
             {*unit.parameters, *unit.own},
             key=lambda name: (position.get(name, -1), len(name), name),
         )
+        unit.shared = {name for name in unit.parameters if len(users[name]) > 1}
         unit.borrowed = {name for name in unit.parameters if homes.get(name, unit) is not unit}
+
+
+def _is_idle_interaction(context: Context, label: str) -> bool:
+    """Whether a logarithm defines `label` and nothing uses it, as when a threshold has lost it."""
+    relation = context.resolved.defining.get(label)
+    if relation is None or "LOG" not in relation.statement.text.upper():
+        return False
+    return sum(label in each.names for each in context.program.relations) == 1
 
 
 def _share_bounds(context: Context, units: list[Unit]) -> None:
@@ -220,7 +238,9 @@ def _share_bounds(context: Context, units: list[Unit]) -> None:
             section = first[0]
             section.last = relation
             continue
-        whole = [unit for unit in first if all(name in unit.parameters for name in named)]
+        whole = [
+            unit for unit in holders[named[0]] if all(name in unit.parameters for name in named)
+        ]
         nearby = (
             [section] if section and any(section in holders[name] for name in named) else first[:1]
         )

@@ -13,7 +13,7 @@ from mplusgen.audit.context import Context
 from mplusgen.audit.data_faults import data_faults
 from mplusgen.audit.intention import class_intention_faults
 from mplusgen.audit.layout import class_faults, mention_faults
-from mplusgen.audit.model_faults import examine
+from mplusgen.audit.model_faults import examine, reference_faults
 from mplusgen.audit.names import collision_faults, declaration_faults, left_side_faults
 from mplusgen.audit.parameters import parameter_faults
 from mplusgen.audit.summary import Inferred
@@ -149,6 +149,7 @@ def verify_source(source: Source, spec: Spec, with_data: bool = True) -> Verific
         lambda current: left_side_faults(current, trial),
         lambda current: declaration_faults(current, trial),
         class_intention_faults,
+        reference_faults,
         model,
         parameter_faults,
         collision_faults,
@@ -160,7 +161,7 @@ def verify_source(source: Source, spec: Spec, with_data: bool = True) -> Verific
         blamed = {fault.finding.line for fault in found if fault.finding.severity == "error"}
         found += [fault for fault in faults if not (fault.edits and fault.finding.line in blamed)]
         errors = [fault for fault in faults if fault.finding.severity == "error"]
-        if edits := [edit for fault in errors for edit in fault.edits]:
+        if edits := [edit for fault in faults for edit in fault.edits]:
             context = _edited(context, edits)
         if any(not fault.edits and not fault.tolerated for fault in errors):
             complete = stage in (parameter_faults, collision_faults)

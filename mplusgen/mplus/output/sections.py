@@ -80,7 +80,7 @@ def split_sections(path: Path, text: str) -> Sections:
         line = lines[number]
         if not _HEADING.match(line):
             parts[-1].lines.append((number + 1, line))
-        elif len(parts) > 1 and not parts[-1].lines:
+        elif not parts[-1].lines and line.startswith(("BASED ON", "RANDOM STARTS TO")):
             parts[-1] = Part(f"{parts[-1].heading} {line}", parts[-1].line, [])
         else:
             parts.append(Part(line, number + 1, []))

@@ -1,12 +1,13 @@
 """Builds the `Model` that Mplus input states, exactly as it is written."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mplusgen.errors import InputError
 from mplusgen.model.equations import Equations, Parameter
 from mplusgen.model.expression import Number, minus
 from mplusgen.model.from_equations import from_equations
 from mplusgen.model.model import Model
+from mplusgen.model.profile_search import identical_classes
 from mplusgen.model.qmatrix import QMatrix
 from mplusgen.mplus.syntax.annotations import Annotations, read_annotations
 from mplusgen.mplus.syntax.definitions import Resolved, resolve, written_starts
@@ -36,6 +37,9 @@ def read_syntax(source: Source, q: QMatrix | None = None) -> Syntax:
         raise refusal(source, altering(program) + faults)
     notes = read_annotations(program)
     meaning = read_meaning(program, resolved.definitions, notes, q)
+    if identical_classes(meaning.profiles.T.tolist()):
+        # Results are keyed by profile, so classes that share one go by their numbers.
+        meaning = replace(meaning, attributes=(), profiles=meaning.profiles[:, :0], q=None)
     model = from_equations(
         meaning.items, equations(program, resolved), meaning.attributes, meaning.profiles, meaning.q
     )
