@@ -53,6 +53,19 @@ class Result(ABC):
         return "".join(section.to_html() for section in self.sections())
 
 
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Analysis(Result):
+    """A result whose `findings` are cautions about the fit or the data that it rests on."""
+
+    findings: tuple[Finding, ...] = ()
+
+    @abstractmethod
+    def own_sections(self) -> list[Section]: ...
+
+    def sections(self) -> list[Section]:
+        return self.own_sections() + finding_sections(self.findings)
+
+
 def plain(value: Any) -> Any:
     """`value` as strict JSON data: tables become records, and NaN and infinity None."""
     if isinstance(value, pd.DataFrame):

@@ -21,14 +21,18 @@ _SHOWN = 10
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Classification(Result):
-    """`people` has one row for each respondent, in the order of the data."""
+    """`people` has a row for each of the data's. `profiles` and `n` count their frequencies."""
 
     people: pd.DataFrame
     profiles: pd.DataFrame
     findings: tuple[Finding, ...]
 
+    @property
+    def n(self) -> int:
+        return int(self.profiles["people"].sum())
+
     def summary(self) -> dict[str, Any]:
-        return {"n": len(self.people), "profiles": self.profiles, "findings": self.findings}
+        return {"n": self.n, "profiles": self.profiles, "findings": self.findings}
 
     def to_dict(self) -> dict[str, Any]:
         return self.summary() | {"people": self.people}
@@ -99,6 +103,9 @@ def classify(
             ),
         )
     counts = pd.DataFrame(
-        {"profile": model.classes, "people": np.bincount(best, minlength=model.n_classes)}
+        {
+            "profile": model.classes,
+            "people": np.bincount(best, responses.frequencies, model.n_classes).astype(int),
+        }
     )
     return Classification(pd.DataFrame(columns, copy=False), counts, findings)

@@ -151,14 +151,13 @@ def _test(
         else None
     )
     found |= {"method": "chi-square", "p": float(chdtrc(df, found["statistic"])), "note": note}
+    untested = found | {"method": None, "p": None}
+    if small.is_clustered != large.is_clustered:
+        return untested | {"note": "no p, since only one of the fits allows for clusters."}
     if not (small.scaled_tests or large.scaled_tests):
         return found
     if (divisor := scaled_difference(small, large)) is None:
-        return found | {
-            "method": None,
-            "p": None,
-            "note": "no p, since the MLR correction is unknown or not positive.",
-        }
+        return untested | {"note": "no p, since the MLR correction is unknown or not credible."}
     scaled = found["statistic"] / divisor
     return found | {
         "method": "scaled chi-square",

@@ -14,11 +14,11 @@ from mplusgen.arrays import Floats, Ints
 from mplusgen.estimation.fit import Fit
 from mplusgen.estimation.likelihood import posterior_blocks, spans
 from mplusgen.inputs.responses import MISSING
-from mplusgen.results import Result, Section
+from mplusgen.results import Analysis, Section
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ItemFit(Result):
+class ItemFit(Analysis):
     """`pairs` holds the pairs that were seen together, the worst first."""
 
     items: pd.DataFrame
@@ -28,7 +28,7 @@ class ItemFit(Result):
     def to_dict(self) -> dict[str, Any]:
         return dict(vars(self))
 
-    def sections(self) -> list[Section]:
+    def own_sections(self) -> list[Section]:
         failing = int((self.pairs["p_adjusted"] < 0.05).sum())
         lines = (
             self.note or f"{failing} of {len(self.pairs)} pairs have a Holm-adjusted p below .05.",

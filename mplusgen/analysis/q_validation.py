@@ -11,13 +11,13 @@ from mplusgen.analysis.item_fit import class_counts
 from mplusgen.errors import InputError
 from mplusgen.estimation.fit import Fit
 from mplusgen.estimation.likelihood import distinct_rows
-from mplusgen.results import Result, Section
+from mplusgen.results import Analysis, Section
 
 _MOST_ATTRIBUTES = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class QValidation(Result):
+class QValidation(Analysis):
     """`pvaf` is items by q-vectors. `suggestions` sets each item's row beside the suggested one."""
 
     attributes: tuple[str, ...]
@@ -28,7 +28,7 @@ class QValidation(Result):
     def to_dict(self) -> dict[str, Any]:
         return vars(self) | {"pvaf": self.pvaf.to_dict("index")}
 
-    def sections(self) -> list[Section]:
+    def own_sections(self) -> list[Section]:
         lines = (
             (
                 f"Vectors read: {', '.join(self.attributes)}. Each suggestion is the simplest with "

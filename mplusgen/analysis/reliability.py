@@ -12,11 +12,12 @@ from mplusgen.estimation.fit import Fit
 from mplusgen.estimation.likelihood import modal, posterior_blocks
 from mplusgen.estimation.sampling import population
 from mplusgen.inputs.responses import Responses
-from mplusgen.results import Result, Section
+from mplusgen.model.model import Model
+from mplusgen.results import Analysis, Section
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Reliability(Result):
+class Reliability(Analysis):
     """Accuracy and consistency are of the likeliest profile, and in `attributes` of its digits.
 
     `basis` says whose answers they rest on.
@@ -33,7 +34,7 @@ class Reliability(Result):
     def to_dict(self) -> dict[str, Any]:
         return dict(vars(self))
 
-    def sections(self) -> list[Section]:
+    def own_sections(self) -> list[Section]:
         lines = (
             f"Profile accuracy {self.accuracy:.3f}; consistency {self.consistency:.3f}",
             f"Based on {self.basis}.",
@@ -57,10 +58,12 @@ def entropy(posteriors: Floats, mass: Floats) -> float | None:
     return float(1 + np.average(each, weights=mass) / np.log(posteriors.shape[1]))
 
 
-def reliability(fit: Fit, seed: int = 0) -> Reliability:
+def reliability(fit: Fit, new_people: bool = False, seed: int = 0) -> Reliability:
     """Accuracy is the chance that a classification is true. Consistency is the chance that a
     parallel form would give the same one (Johnson and Sinharay, 2018); `posterior_consistency` is
     the index of Wang and others (2015), which two draws from the posterior would show.
+
+    Prevalence is the model's, or for `new_people` the mean of their posteriors.
     """
     model, data, basis = fit.model, fit.responses, "the respondents' posteriors"
     if data is None:
@@ -86,9 +89,10 @@ def reliability(fit: Fit, seed: int = 0) -> Reliability:
         agreeing += (mastery**2 + (1 - mastery) ** 2) @ mass[rows]
     members = np.maximum(members, 1e-300)
     hits = np.array([assigned[k][k] if k in assigned else 0.0 for k in range(model.n_classes)])
+    shares = members if new_people else fit.proportions
     attributes = {
         "attribute": model.attributes,
-        "prevalence": fit.proportions @ profiles,
+        "prevalence": shares @ profiles,
         "accuracy": accurate,
         "consistency": (1 / members) @ (called**2 + (members[:, None] - called) ** 2),
         "posterior_consistency": agreeing,
@@ -98,15 +102,15 @@ def reliability(fit: Fit, seed: int = 0) -> Reliability:
         consistency=float(sum(np.sum(each**2 / members) for each in assigned.values())),
         posterior_consistency=squares,
         attributes=pd.DataFrame(attributes),
-        profiles=fit.classes.assign(accuracy=hits / members),
-        correlations=_correlations(fit),
+        profiles=fit.classes.assign(proportion=shares, accuracy=hits / members),
+        correlations=_correlations(model, shares),
         basis=basis,
     )
 
 
-def _correlations(fit: Fit) -> pd.DataFrame:
-    profiles, names = fit.model.profiles.astype(float), fit.model.attributes
-    both = (profiles.T * fit.proportions) @ profiles
+def _correlations(model: Model, shares: Floats) -> pd.DataFrame:
+    profiles, names = model.profiles.astype(float), model.attributes
+    both = (profiles.T * shares) @ profiles
     a, b = np.array(list(combinations(range(len(names)), 2)), dtype=int).reshape(-1, 2).T
     x, y, joint = both[a, a], both[b, b], both[a, b]
     spread = x * (1 - x) * y * (1 - y)

@@ -16,7 +16,7 @@ from mplusgen.estimation.likelihood import posterior_blocks
 from mplusgen.inputs.parameter_table import ItemBank
 from mplusgen.inputs.responses import MISSING
 from mplusgen.inputs.table import matching
-from mplusgen.results import Result, Section
+from mplusgen.results import Analysis, Section
 
 _PERCENTILES = (5, 25, 50, 75, 95)
 _MOST_COLUMNS = 16
@@ -48,7 +48,7 @@ def bank_of(fit: Fit) -> ItemBank:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Scores(Result):
+class Scores(Analysis):
     """Tables that need class proportions, responses or a short form are None without them.
 
     `score_distribution` has a row for each score and a column for each profile.
@@ -78,7 +78,7 @@ class Scores(Result):
         }
         return found | {"marginal": None if self.marginal is None else self.marginal.tolist()}
 
-    def sections(self) -> list[Section]:
+    def own_sections(self) -> list[Section]:
         wide = self.score_distribution.shape[1] > _MOST_COLUMNS
         shown = (
             self.by_mastered if wide and self.by_mastered is not None else self.score_distribution

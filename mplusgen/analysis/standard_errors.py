@@ -12,7 +12,7 @@ from mplusgen.errors import InputError
 from mplusgen.estimation.covariance import Kind
 from mplusgen.estimation.fit import Fit
 from mplusgen.model.links import LOG, expit
-from mplusgen.results import Result, Section
+from mplusgen.results import Analysis, Section
 
 SCALES = ("logit", "probability", "traditional")
 Quantity = tuple[str | None, str, float, Floats]
@@ -20,7 +20,7 @@ Quantity = tuple[str | None, str, float, Floats]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class StandardErrors(Result):
+class StandardErrors(Analysis):
     """`matrix` is the covariance of the estimates in `parameters`, NaN for those with a `note`."""
 
     covariance: Kind
@@ -32,7 +32,7 @@ class StandardErrors(Result):
     def to_dict(self) -> dict[str, Any]:
         return {key: each for key, each in vars(self).items() if key != "matrix"}
 
-    def sections(self) -> list[Section]:
+    def own_sections(self) -> list[Section]:
         table = self.parameters.fillna({"item": "", "note": ""})
         return [
             Section(f"Estimates on the {self.scale} scale, with {self.covariance} errors", table)
@@ -117,10 +117,9 @@ def _traditional(
     none, every = cells[held.sum(axis=1).argmin()], cells[held.sum(axis=1).argmax()]
     yield "guess", p[none], slopes[none]
     yield "slip", 1 - p[every], -slopes[every]
-    if not any(
-        every in block.cells and block.linear is not None and block.linear.link is LOG
-        for block in model.blocks
-    ):
+    rums = [each for each in model.blocks if each.linear is not None and each.linear.link is LOG]
+    # An item with one attribute is the same under every rule, so it follows the other items.
+    if not any(every in block.cells or len(required) == 1 for block in rums):
         return
     yield "pi*", p[every], slopes[every]
     cell_of = {row.tobytes(): cell for row, cell in zip(held, cells, strict=True)}

@@ -17,11 +17,12 @@ def holm(p: Floats) -> Floats:
 
 
 def scaled_difference(small: Fit, large: Fit) -> float | None:
-    """Satorra and Bentler's divisor of the likelihood ratio, if it is known and positive."""
+    """Satorra and Bentler's divisor of the likelihood ratio, if it is known and credible."""
     a, b = small.scaling, large.scaling
     if a is None or b is None:
         return None
     divisor = (large.n_parameters * b - small.n_parameters * a) / (
         large.n_parameters - small.n_parameters
     )
-    return divisor if divisor > 0 else None
+    # A small difference of two large estimates is noise, and would inflate the statistic at will.
+    return divisor if divisor > 0.25 * min(a, b) else None

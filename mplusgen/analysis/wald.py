@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from mplusgen.analysis.testing import holm, scaled_difference
+from mplusgen.analysis.testing import holm
 from mplusgen.arrays import Floats
 from mplusgen.errors import InputError, ModelError, listed
 from mplusgen.estimation.boundary import split_space
-from mplusgen.estimation.covariance import Covariance, Kind
+from mplusgen.estimation.covariance import Covariance, Kind, refuse_too_many
 from mplusgen.estimation.fit import Fit
 from mplusgen.estimation.maximise import Progress, maximise
 from mplusgen.estimation.starts import transferred
@@ -22,6 +22,7 @@ from mplusgen.findings import Finding
 from mplusgen.model.from_specification import from_specification
 from mplusgen.model.hierarchy import Hierarchy
 from mplusgen.model.links import IDENTITY, expit
+from mplusgen.model.model import Model
 from mplusgen.model.qmatrix import QMatrix
 from mplusgen.model.rules import RULES, ItemDesign
 from mplusgen.model.specification import Specification
@@ -71,9 +72,8 @@ class Wald(Result):
         ]
 
 
-def _refit(fit: Fit, specification: Specification) -> Fit:
-    model = from_specification(specification)
-    refit = maximise(model, fit.data, starts=1, initial=transferred(fit, model))
+def _refit(fit: Fit, model: Model, starts: int | None) -> Fit:
+    refit = maximise(model, fit.data, starts=starts, initial=transferred(fit, model))
     if not refit.converged:
         raise ModelError(
             "The refit without order constraints did not converge, so there are no tests."
@@ -88,6 +88,11 @@ def item_tests(fit: Fit, kind: Kind | None, alpha: float, progress: Progress | N
         raise InputError("Item rules need attributes, and this model has plain latent classes.")
     if not 0 < alpha < 1:
         raise InputError("The significance level must lie between 0 and 1.")
+    if kind is None and fit.data.is_complex:
+        raise InputError(
+            "With sampling weights or clusters an item's likelihood ratio has no dependable "
+            "correction. Use the Wald test."
+        )
     specified = isinstance(source, Specification)
     hierarchy = (
         source.hierarchy
@@ -96,7 +101,10 @@ def item_tests(fit: Fit, kind: Kind | None, alpha: float, progress: Progress | N
     )
     structure = source.structure if isinstance(source, Specification) else None
     full = Specification(q, hierarchy, (RULES["lcdm"],) * len(q.items), structure, monotone=False)
-    saturated = _refit(fit, full)
+    unconstrained = from_specification(full)
+    if kind:
+        refuse_too_many(unconstrained)
+    saturated = _refit(fit, unconstrained, starts=None)
     covariance = saturated.covariance(kind) if kind else None
     jacobian = saturated.model.jacobians(saturated.estimates)[0] if kind else None
     plan = [
@@ -133,10 +141,13 @@ def item_tests(fit: Fit, kind: Kind | None, alpha: float, progress: Progress | N
     what = "the saturated model" + ("" if specified else " with a saturated structure")
     message = (
         f"The tests need an interior estimate, so they rest on a refit of {what} without order "
-        f"constraints, from the given estimates (log-likelihood {saturated.loglikelihood:.3f})."
+        f"constraints (log-likelihood {saturated.loglikelihood:.3f})."
     )
     return Wald(
-        table, dict(_selected(table, q, alpha)), saturated, (Finding("refitted", "note", message),)
+        table,
+        dict(_selected(table, q, alpha)),
+        saturated,
+        (Finding("refitted", "note", message), *saturated.findings),
     )
 
 
@@ -189,17 +200,12 @@ def _quadratic(
 def _likelihood_ratio(
     saturated: Fit, full: Specification, item: int, rule: str
 ) -> tuple[float, str | None]:
-    reduced = _refit(
-        saturated, replace(full, rules=(*full.rules[:item], RULES[rule], *full.rules[item + 1 :]))
-    )
+    rules = (*full.rules[:item], RULES[rule], *full.rules[item + 1 :])
+    reduced = _refit(saturated, from_specification(replace(full, rules=rules)), starts=1)
     statistic = 2 * (saturated.loglikelihood - reduced.loglikelihood)
     if statistic < -0.01:
         return np.nan, "the reduced model fits better, so the saturated fit is a local maximum"
-    if (
-        scale := scaled_difference(reduced, saturated) if saturated.data.is_complex else 1.0
-    ) is None:
-        return np.nan, "the correction for weights or clusters is not positive"
-    return max(statistic, 0.0) / scale, None
+    return max(statistic, 0.0), None
 
 
 def _selected(table: pd.DataFrame, q: QMatrix, alpha: float) -> Iterator[tuple[str, str]]:

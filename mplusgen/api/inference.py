@@ -53,7 +53,8 @@ def item_fit(
     **columns: Any,
 ) -> item_fits.ItemFit:
     """Item-pair residuals with adjusted p, item RMSD and item discrimination."""
-    return item_fits.item_fit(with_own_data(result, data, q, columns))
+    fit = with_own_data(result, data, q, columns)
+    return replace(item_fits.item_fit(fit), findings=mistakes(fit))
 
 
 def standard_errors(
@@ -69,8 +70,8 @@ def standard_errors(
 
     `covariance` is sandwich, observed, expected, crossproduct, incomplete or itemwise.
     """
-    kind = kind_named(covariance)
-    return errors.standard_errors(with_own_data(result, data, q, columns), kind, scale)
+    kind, fit = kind_named(covariance), with_own_data(result, data, q, columns)
+    return replace(errors.standard_errors(fit, kind, scale), findings=mistakes(fit))
 
 
 def validate_q(
@@ -82,7 +83,8 @@ def validate_q(
     **columns: Any,
 ) -> q_validation.QValidation:
     """For each item, the simplest q-vector that accounts for `threshold` of its variance."""
-    return q_validation.validate_q(with_own_data(result, data, q, columns), threshold)
+    fit = with_own_data(result, data, q, columns)
+    return replace(q_validation.validate_q(fit, threshold), findings=mistakes(fit))
 
 
 def wald(
@@ -109,7 +111,9 @@ def wald(
     fit = with_own_data(result, data, q, columns)
     tests = walds.item_tests(fit, kind, alpha, progress)
     written = (
-        () if select is None else write_selection(fit, tests, Path(select), data, columns, force)
+        ()
+        if select is None
+        else write_selection(fit, tests, Path(select), data, columns, force, keep=[result, q, data])
     )
     return replace(tests, findings=mistakes(fit) + tests.findings + written)
 
@@ -219,4 +223,10 @@ def compare(
         fits[f"{name} ({number})" if name in fits else name] = fit
     if refusals and len(refusals) == len(fits):
         raise refusals[0]
-    return comparison.compare(fits, replications, seed, progress)
+    compared = comparison.compare(fits, replications, seed, progress)
+    mistyped = tuple(
+        replace(each, message=f"{name}: {each.message}")
+        for name, fit in fits.items()
+        for each in mistakes(fit)
+    )
+    return replace(compared, findings=mistyped + compared.findings)

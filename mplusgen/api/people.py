@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,20 +22,49 @@ from mplusgen.inputs.files import PathLike, refuse_overwriting
 from mplusgen.inputs.hierarchy_text import HierarchySource
 from mplusgen.inputs.parameter_table import read_item_bank
 from mplusgen.inputs.response_table import Columns
+from mplusgen.inputs.responses import Responses
 from mplusgen.inputs.spec import Spec
-from mplusgen.inputs.table import TableSource
+from mplusgen.inputs.table import TableSource, open_table
 
 _TABLES = (".csv", ".tsv", ".xlsx", ".xlsm", ".txt")
 
 
 def _with_any_data(
     result: ResultSource, data: TableSource | None, q: TableSource | None, columns: dict[str, Any]
-) -> Fit:
-    """`data` may be other people's here. Without it, the fit's own are used if found."""
-    if data is None:
-        return with_own_data(result, None, q, columns, required=False)
+) -> tuple[Fit, bool]:
+    """The fit with its own responses if they are found, or with other people's; and which."""
     fit = as_fit(result, q)
-    return replace(fit, responses=responses_for(fit, data, Columns(**columns)))
+    try:
+        return with_own_data(fit, data, None, columns, required=False), False
+    except InputError:
+        if data is None:
+            raise
+    responses = responses_for(fit, data, Columns(**columns), new_people=True)
+    return replace(fit, responses=responses), True
+
+
+def _cautions(fit: Fit, responses: Responses | None) -> tuple[Finding, ...]:
+    tops = () if responses is None else responses.values.max(axis=0)
+    if not (unasked := [item for item, top in zip(fit.model.items, tops, strict=False) if top < 0]):
+        return mistakes(fit)
+    message = (
+        f"The data have no column, or no answers, for {listed(unasked, 12)}. These items count as "
+        "not asked."
+    )
+    mend = "If they were asked, check their headings."
+    return (*mistakes(fit), Finding("unanswered-items", "warning", message, mend=mend))
+
+
+def _refuse_other_file(path: PathLike) -> None:
+    """Only an earlier classification is replaced unasked."""
+    if Path(path).is_file() and Path(path).stat().st_size:
+        with suppress(InputError):
+            if "no_answers" in (open_table(path, "output", headed=True).header or []):
+                return
+        raise InputError(
+            f"{Path(path).name} exists and is not an earlier classification. Choose another name, "
+            "or use --force."
+        )
 
 
 def score_distribution(
@@ -66,16 +96,21 @@ def score_distribution(
             )
         bank = read_item_bank(result, Spec(q=q, rule=rule, hierarchy=hierarchy))
     else:
-        fit = _with_any_data(result, data, q, columns)
+        if rule or hierarchy:
+            raise InputError(
+                "--model and --hierarchy describe a table of parameters. A fit has its own."
+            )
+        fit = _with_any_data(result, data, q, columns)[0]
         bank = scores.bank_of(fit)
     profiles = [
         part.strip()
         for entry in ([borderline] if isinstance(borderline, str) else borderline)
         for part in entry.split(",")
     ]
-    return scores.score_distribution(
+    found = scores.score_distribution(
         bank, scores.chosen_items(bank, items, attribute), certainty, profiles, fit
     )
+    return found if fit is None else replace(found, findings=_cautions(fit, fit.responses))
 
 
 def classify(
@@ -84,42 +119,29 @@ def classify(
     *,
     output: PathLike | None = None,
     posteriors: bool = False,
+    force: bool = False,
     q: TableSource | None = None,
     **columns: Any,
 ) -> classification.Classification:
     """Each respondent's most likely profile, its probability and each attribute's, in `.people`.
 
     `data` gives new respondents, matched by item name. `posteriors` adds a column for each class.
-    `output` names a .csv or .xlsx file to write, with six decimals.
+    `output` names a .csv or .xlsx file to write, with six decimals. It replaces an earlier
+    classification, and any other file only with `force`.
     """
     fit = as_fit(result, q)
     if output is not None:
         refuse_overwriting(output, [result, data, q])
+        if not force:
+            _refuse_other_file(output)
     responses = responses_for(fit, data, Columns(**columns), new_people=True)
-    findings = list(mistakes(fit))
+    findings = list(_cautions(fit, responses))
     if data is None and fit.responses is None and (reason := mismatch(fit, responses)):
         findings.append(
             Finding(
                 "different-data",
                 "warning",
                 f"The data file found is not the one that the model was fitted to: {reason}.",
-            )
-        )
-    if unasked := [
-        item
-        for item, top in zip(responses.items, responses.values.max(axis=0), strict=True)
-        if top < 0
-    ]:
-        message = (
-            f"The data have no column, or no answers, for {listed(unasked, 12)}. These items count "
-            "as not asked."
-        )
-        findings.append(
-            Finding(
-                "unanswered-items",
-                "warning",
-                message,
-                mend="If they were asked, check their headings.",
             )
         )
     people = classification.classify(fit, responses, posteriors, tuple(findings))
@@ -136,4 +158,5 @@ def reliability(
     **columns: Any,
 ) -> reliabilities.Reliability:
     """Classification accuracy and consistency, prevalence, and the attributes' correlations."""
-    return reliabilities.reliability(_with_any_data(result, data, q, columns))
+    fit, others = _with_any_data(result, data, q, columns)
+    return replace(reliabilities.reliability(fit, others), findings=_cautions(fit, fit.responses))

@@ -15,7 +15,7 @@ from mplusgen.estimation.agreement import mismatch
 from mplusgen.estimation.fit import Fit
 from mplusgen.findings import Finding
 from mplusgen.inputs.export import write_table
-from mplusgen.inputs.files import read_text
+from mplusgen.inputs.files import read_text, refuse_overwriting
 from mplusgen.inputs.hierarchy_text import hierarchy_text
 from mplusgen.inputs.response_table import read_responses
 from mplusgen.inputs.responses import MISSING, Responses
@@ -33,7 +33,9 @@ def write_selection(
     data: TableSource | None,
     columns: dict[str, Any],
     force: bool,
+    keep: list[object],
 ) -> tuple[Finding, ...]:
+    """No file in `keep` is replaced, even with `force`."""
     from mplusgen.inputs.spec_file import write_spec
 
     if path.suffix.lower() != ".toml":
@@ -49,7 +51,7 @@ def write_selection(
         if (
             each.exists()
             and each.stat().st_size
-            and not (_MARK in before and (each == path or each.name in before))
+            and not (_MARK in before and (each == path or f'"{each.name}"' in before))
         ):
             raise InputError(
                 f"{each.name} exists and was not written by an earlier selection. Choose another "
@@ -69,6 +71,9 @@ def write_selection(
     own = spec.updated(**asdict(fit.columns)).updated(
         data=Path(data) if isinstance(data, str | os.PathLike) else None, **columns
     )
+    as_it_stands = _reads_as_it_stands(fit, own)
+    for each in [path, q_path] if as_it_stands else [path, q_path, data_path]:
+        refuse_overwriting(each, keep)
     written = [
         write_table(
             pd.DataFrame(q.entries, pd.Index(q.items), list(q.attributes))
@@ -77,7 +82,7 @@ def write_selection(
             q_path,
         )
     ]
-    if not _reads_as_it_stands(fit, own):
+    if not as_it_stands:
         table, headings = _as_table(fit.data)
         own = spec.updated(data=data_path, **headings)
         written.append(write_table(table, data_path))

@@ -20,7 +20,7 @@ from mplusgen.inputs.table import TableSource
 from mplusgen.mplus.output.sections import is_output, split_sections
 from mplusgen.mplus.output.tables import Output
 from mplusgen.mplus.output.to_fit import ListedFit, read_output
-from mplusgen.mplus.responses import find_responses
+from mplusgen.mplus.responses import find_responses, variables_of
 from mplusgen.mplus.syntax.source import Source
 from mplusgen.mplus.syntax.to_model import read_syntax
 
@@ -114,6 +114,7 @@ def run(
         errors=errors,
         scaled_tests=errors == "sandwich",
         columns=columns,
+        variables=variables_of(syntax),
         findings=result.findings + remarks,
     )
     write_listing(result, syntax, target)

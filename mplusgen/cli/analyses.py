@@ -182,12 +182,15 @@ def classify(
     posteriors: Annotated[
         bool, Option("--posteriors", help="Add each class's probability.")
     ] = False,
+    force: Force = False,
     q: Q = None,
     as_json: Json = False,
     responses: DataOptions,
 ) -> None:
     """Give each respondent's profile and mastery probabilities. --data gives new people."""
-    people = mg.classify(result, output=output, posteriors=posteriors, q=q, **vars(responses))
+    people = mg.classify(
+        result, output=output, posteriors=posteriors, force=force, q=q, **vars(responses)
+    )
     say(f"Wrote {output}" if output else "Give -o people.csv to write everybody to a file.")
     show(people, as_json, people.summary() if output else None)
 

@@ -20,6 +20,14 @@ MAX_PARAMETERS = 2500
 AT_BOUND, UNIDENTIFIED, NOT_COVERED = "at a bound", "not identified", "not in this covariance"
 
 
+def refuse_too_many(model: Model) -> None:
+    if model.n_parameters > MAX_PARAMETERS:
+        raise InputError(
+            f"Standard errors are limited to {MAX_PARAMETERS:,} parameters, and this model has "
+            f"{model.n_parameters:,}. A log-linear structure has far fewer."
+        )
+
+
 def kind_named(text: str) -> Kind:
     name = text.lower().replace("-", "").replace("_", "")
     if name not in KINDS:
@@ -76,11 +84,7 @@ def covariance(
     seed: int = 0,
 ) -> Covariance:
     """`precision` is the rounding of `values`. `seed` is for simulated expected information."""
-    if model.n_parameters > MAX_PARAMETERS:
-        raise InputError(
-            f"Standard errors are limited to {MAX_PARAMETERS:,} parameters, and this model has "
-            f"{model.n_parameters:,}. A log-linear structure has far fewer."
-        )
+    refuse_too_many(model)
     if responses.is_complex and kind != "sandwich":
         raise InputError("With sampling weights or clusters only the sandwich covariance is valid.")
     logits = model.logits(values)

@@ -18,6 +18,7 @@ from mplusgen.estimation.signature import Signature
 from mplusgen.findings import Finding
 from mplusgen.inputs.response_table import Columns
 from mplusgen.inputs.responses import Responses
+from mplusgen.inputs.variables import Variables
 from mplusgen.model.links import expit, softmax
 from mplusgen.model.model import Model
 from mplusgen.results import Result, Section, finding_sections
@@ -39,7 +40,8 @@ class Fit(Result):
     """`estimates` follow `model.parameters`, and are known to within `precision`.
 
     `errors` names the covariance behind the standard errors, and `scaled_tests` says that its
-    likelihood ratio tests need the robust correction. `columns` is how its data table was read.
+    likelihood ratio tests need the robust correction. `columns` is how its data table was read,
+    and `variables` what its syntax says of the data, if it came from syntax.
     The `stated` parts are as the source gave them (Mplus, or a saved file); where there are none
     they are computed from `responses`. `absent` says why there are no responses, if that is so.
     """
@@ -57,6 +59,7 @@ class Fit(Result):
     precision: float = 0.0
     scaled_tests: bool = False
     columns: Columns = field(default_factory=Columns)
+    variables: Variables | None = None
     stated: pd.DataFrame | None = None
     stated_scaling: float | None = None
     stated_signature: Signature | None = None
@@ -66,6 +69,21 @@ class Fit(Result):
     @property
     def n_parameters(self) -> int:
         return self.model.n_parameters
+
+    @property
+    def attributes(self) -> tuple[str, ...]:
+        return self.model.attributes
+
+    @property
+    def starts(self) -> dict[str, int] | None:
+        found = self.search
+        return None if found is None else {"run": found.starts, "reached_best": found.reached}
+
+    @property
+    def is_clustered(self) -> bool:
+        if self.responses is not None:
+            return self.responses.clusters is not None
+        return bool(self.columns.cluster or (self.variables and self.variables.columns.cluster))
 
     @property
     def aic(self) -> float:
@@ -164,10 +182,8 @@ class Fit(Result):
             "bic": self.bic,
             "adjusted_bic": self.adjusted_bic,
             "converged": self.converged,
-            "starts": (
-                self.search and {"run": self.search.starts, "reached_best": self.search.reached}
-            ),
-            "attributes": self.model.attributes,
+            "starts": self.starts,
+            "attributes": self.attributes,
             "classes": self.classes,
             "probabilities": dict(zip(self.model.items, self.success, strict=True)),
             "parameters": self.parameters,

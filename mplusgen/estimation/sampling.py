@@ -10,7 +10,8 @@ from mplusgen.inputs.responses import MISSING, Responses
 from mplusgen.model.model import Model
 
 _MOST_PATTERNS = 2**17
-_DRAWS = 100_000
+_MOST_DRAWS, _FEWEST_DRAWS = 100_000, 5_000
+_POSTERIORS = 2**28
 
 
 def draw_like(model: Model, values: Floats, like: Ints, random: np.random.Generator) -> Ints:
@@ -25,11 +26,14 @@ def population(model: Model, values: Floats, responses: Responses, seed: int = 0
     gaps = np.minimum(responses.values, 0)
     first, kind = distinct_answers(gaps)
     people = np.bincount(kind, responses.mass)
-    if np.sum(2.0 ** np.minimum((gaps[first] == 0).sum(axis=1), 60)) > _MOST_PATTERNS:
+    affordable = max(_POSTERIORS // model.n_classes, _FEWEST_DRAWS)
+    possible = np.sum(2.0 ** np.minimum((gaps[first] == 0).sum(axis=1), 60))
+    if possible > min(_MOST_PATTERNS, affordable):
+        draws = min(_MOST_DRAWS, affordable)
         random = np.random.default_rng(seed)
-        like = gaps[random.choice(first, _DRAWS, p=people / people.sum())]
+        like = gaps[random.choice(first, draws, p=people / people.sum())]
         drawn = Responses(model.items, draw_like(model, values, like, random))
-        return replace(drawn, frequencies=np.full(_DRAWS, people.sum() / _DRAWS))
+        return replace(drawn, frequencies=np.full(draws, people.sum() / draws))
     tables = [_all_answers(row) for row in gaps[first]]
     patterns = np.concatenate(tables)
     logs = np.concatenate(

@@ -16,6 +16,7 @@ from mplusgen.estimation.signature import Signature
 from mplusgen.findings import Finding
 from mplusgen.inputs.files import PathLike, read_bytes, read_text, write_text
 from mplusgen.inputs.response_table import Columns
+from mplusgen.inputs.variables import Variables
 from mplusgen.model.model import Model
 from mplusgen.model.records import from_record, to_record
 from mplusgen.results import plain
@@ -47,6 +48,7 @@ class _File(BaseModel):
     scaled_tests: bool
     data: Signature | None
     columns: Columns
+    variables: Variables | None
     model: dict[str, Any]
     estimates: dict[str, FiniteFloat]
     parameters: list[_Parameter]
@@ -79,6 +81,7 @@ def save_fit(fit: Fit, path: PathLike) -> Path:
         "scaled_tests": fit.scaled_tests,
         "data": fit.signature and asdict(fit.signature),
         "columns": asdict(fit.columns),
+        "variables": fit.variables and asdict(fit.variables),
         "model": to_record(fit.model),
         "estimates": dict(zip(fit.model.labels, fit.estimates, strict=True)),
         "parameters": fit.parameters,
@@ -132,6 +135,7 @@ def load_fit(path: PathLike) -> Fit:
         precision=saved.precision,
         scaled_tests=saved.scaled_tests,
         columns=saved.columns,
+        variables=saved.variables,
         stated=table,
         stated_scaling=saved.scaling,
         stated_signature=saved.data,

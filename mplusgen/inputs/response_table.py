@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import itemgetter
 
 import numpy as np
@@ -23,10 +23,8 @@ from mplusgen.inputs.table import (
 )
 
 Codes = str | float | Sequence[str | float] | None
-_ID_HEADING = re.compile(
-    r"(?i:|id|.*[ _.]id|id["
-    r" _.].*|(student|person|respondent|examinee|subject|case)s?(id)?)|.*[a-z]I[Dd]"
-)
+_PEOPLE = "student|person|respondent|examinee|subject|case"
+_ID_HEADING = re.compile(rf"(?i:|id|.*[ _.]id|id[ _.].*|({_PEOPLE})s?(id)?)|.*[a-z]I[Dd]")
 
 
 @dataclass(frozen=True)
@@ -39,6 +37,24 @@ class Columns:
     frequency: str | None = None
     cluster: str | None = None
 
+    def __post_init__(self) -> None:
+        for role, heading in self.headings.items():
+            if not isinstance(heading, str):
+                raise InputError(f"Give {role}= the heading of a column of the data, as text.")
+        if isinstance(self.missing, np.generic | np.ndarray):
+            object.__setattr__(self, "missing", self.missing.tolist())
+
+    @property
+    def headings(self) -> dict[str, str]:
+        return {
+            role: each
+            for role, each in vars(self).items()
+            if role != "missing" and each is not None
+        }
+
+    def updated(self, other: "Columns") -> "Columns":
+        return replace(self, **{key: each for key, each in vars(other).items() if each is not None})
+
 
 def is_numbered(items: Sequence[str]) -> bool:
     """Whether the items have no names of their own, so that only their order can match them."""
@@ -46,7 +62,7 @@ def is_numbered(items: Sequence[str]) -> bool:
 
 
 def read_responses(
-    source: TableSource | Responses,
+    source: TableSource | Table | Responses,
     items: Sequence[str],
     columns: Columns,
     *,
@@ -62,44 +78,40 @@ def read_responses(
     """
     if isinstance(source, Responses):
         return source.select(items)
-    table = open_table(source, "data")
-    usual_id = usual_id if usual_id and matching(usual_id, table.header or []) else None
-    roles = {"id": columns.id or usual_id, "weight": columns.weight}
-    roles |= {"frequency": columns.frequency, "cluster": columns.cluster}
-    special = {role: table.column(name, role) for role, name in roles.items() if name is not None}
+    table = source if isinstance(source, Table) else open_table(source, "data")
+    if columns.id is None and usual_id and matching(usual_id, table.header or []):
+        columns = replace(columns, id=usual_id)
+    special = {role: table.column(name, role) for role, name in columns.headings.items()}
     places, names = _item_columns(table, items, special, by_order or is_numbered(items), partial)
     present = [place for place in places if place is not None]
     if clash := [role for role, place in special.items() if place in present]:
         raise InputError(f"{table.name}: the {clash[0]} column is also one of the items.")
-    if (
-        "id" not in special
-        and (found := _id_column(table, [*present, *special.values()])) is not None
-    ):
-        special["id"] = found
+    guesses = {} if "id" in special else _id_columns(table, [*present, *special.values()])
 
     codes = _Codes(columns.missing)
-    answers = None if special else _plain_numbers(source, table, present, codes)
+    answers = None if special or guesses else _plain_numbers(source, table, present, codes)
     lines: list[int] = []
     texts: dict[str, list[str]] = {}
     if answers is None:
-        answers, lines, texts = _scan(table, present, special, codes)
-    # A first column with no telling heading is an ID only if it tells everybody apart.
-    guessed = (
-        columns.id is None and usual_id is None and "id" in special and table.header is not None
-    )
-    if (
-        guessed
-        and not _ID_HEADING.fullmatch((table.header or [])[special["id"]])
-        and not len(set(texts["id"]) - {"0", "1", ""}) >= max(0.9 * len(answers) - 2, 1)
-    ):
-        del special["id"], texts["id"]
+        answers, lines, texts = _scan(table, present, special | guesses, codes)
+    header = table.header or []
+    id_name, ids = header[special["id"]] if "id" in special else "", texts.get("id")
+    if guesses:
+        best = max(guesses, key=lambda key: len(set(texts[key])) if len(guesses) > 1 else 0)
+        # A first column with no telling heading is an ID only if it tells everybody apart.
+        if _ID_HEADING.fullmatch(header[guesses[best]]) or len(
+            set(texts[best]) - {"0", "1", ""}
+        ) >= max(0.9 * len(answers) - 2, 1):
+            id_name, ids = header[guesses[best]], texts[best]
+    if ids is None and isinstance(source, pd.DataFrame):
+        ids = _row_labels(source, len(answers))
     values = np.full((len(answers), len(items)), MISSING, dtype=np.int8)
     values[:, [k for k, place in enumerate(places) if place is not None]] = answers
     return Responses(
         items=tuple(names),
         values=values,
-        ids=np.array(texts["id"], dtype=object) if "id" in texts else None,
-        id_name=(table.header and "id" in special and table.header[special["id"]]) or "id",
+        ids=None if ids is None else np.array(ids, dtype=object),
+        id_name=id_name or "id",
         weights=_amounts(table, lines, texts, "weight"),
         frequencies=_amounts(table, lines, texts, "frequency"),
         clusters=_clusters(table, lines, texts),
@@ -131,7 +143,7 @@ def _item_columns(
     ]
     names = [header[k] for k in others]
     if by_order and len(absent) == len(items) == len(set(names)) == len(names):
-        _refuse_shuffled(table, names)
+        refuse_shuffled(table, names)
         return list(others), names
     unused = [name for name in names if not matching(name, items)]
     hint = f" Its other columns are {listed(unused)}." if unused else ""
@@ -143,7 +155,7 @@ def _item_columns(
     raise InputError(f"{table.name} has no column for these items: {listed(absent)}.{hint}")
 
 
-def _refuse_shuffled(table: Table, names: list[str]) -> None:
+def refuse_shuffled(table: Table, names: list[str]) -> None:
     parts = [re.fullmatch(r"(\D*)([0-9]+)", name) for name in names]
     numbers = [int(part[2]) for part in parts if part]
     if all(parts) and len({part[1] for part in parts if part}) == 1 and numbers != sorted(numbers):
@@ -154,12 +166,18 @@ def _refuse_shuffled(table: Table, names: list[str]) -> None:
         )
 
 
-def _id_column(table: Table, taken: list[int]) -> int | None:
-    """A column headed like an ID, else the first column if it has no other use."""
+def _id_columns(table: Table, taken: list[int]) -> dict[str, int]:
+    """The columns headed like an ID, else the first column if it has no other use."""
     spare = [(k, name) for k, name in enumerate(table.header or []) if k not in taken]
     titled = [k for k, name in spare if name and _ID_HEADING.fullmatch(name)]
     exact = [k for k, name in spare if name.lower() == "id"]
-    return next(iter(exact or titled or [k for k, _ in spare if k == 0]), None)
+    return {f"id {k}": k for k in exact or titled or [k for k, _ in spare if k == 0]}
+
+
+def _row_labels(frame: pd.DataFrame, rows: int) -> list[str] | None:
+    """An index that does not just count the rows is how the caller knows these people."""
+    counts = frame.index.equals(pd.RangeIndex(len(frame)))
+    return None if counts or rows != len(frame) else [str(label) for label in frame.index]
 
 
 class _Codes(dict[str, int]):
@@ -181,7 +199,7 @@ class _Codes(dict[str, int]):
 
 
 def _plain_numbers(
-    source: TableSource, table: Table, places: list[int], codes: _Codes
+    source: TableSource | Table, table: Table, places: list[int], codes: _Codes
 ) -> Ints | None:
     """A table that is already numbers in memory needs no pass through text."""
     frame = pd.DataFrame(source) if isinstance(source, np.ndarray) else source

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import re
 import unicodedata
 import zipfile
@@ -76,8 +77,12 @@ def number(cell: str) -> float | None:
 def open_table(source: TableSource, purpose: str, headed: bool = False) -> Table:
     """`headed` says that there is a header, even if it looks like a row of 0 and 1."""
     start = _headed if headed else _with_header
-    if isinstance(source, np.ndarray):
-        source = pd.DataFrame(source)
+    if isinstance(source, pd.Series):
+        source = source.to_frame().T
+    elif not isinstance(source, str | os.PathLike | pd.DataFrame):
+        if not isinstance(source, np.ndarray | list | tuple):
+            raise InputError(f"The {purpose} must be a file's name, a DataFrame or an array.")
+        source = pd.DataFrame(source if len(source) and np.ndim(source[0]) else [source])
     if isinstance(source, pd.DataFrame):
         return _from_frame(source, f"The {purpose} table")
     path = Path(source)
@@ -152,7 +157,9 @@ def _from_frame(frame: pd.DataFrame, name: str) -> Table:
     header: list[str] | None = [clean(_text(column)) for column in frame.columns]
     if frame.columns.equals(pd.RangeIndex(frame.shape[1])):
         header = None
-    labelled = frame.index.name is not None or not pd.api.types.is_integer_dtype(frame.index)
+    labelled = header is not None and (
+        frame.index.name is not None or not pd.api.types.is_integer_dtype(frame.index)
+    )
     if labelled and header is not None:
         header = [
             "" if frame.index.name in frame.columns else clean(_text(frame.index.name)),

@@ -1,5 +1,6 @@
 """Finds and reads the responses that belong to Mplus input or output."""
 
+import os
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -12,14 +13,17 @@ from numpy.typing import NDArray
 from mplusgen.errors import InputError
 from mplusgen.inputs.export import read_csv_rows
 from mplusgen.inputs.files import read_text
-from mplusgen.inputs.response_table import Columns, read_responses
+from mplusgen.inputs.response_table import Columns
 from mplusgen.inputs.responses import Responses
-from mplusgen.inputs.table import TableSource, matching, open_table
+from mplusgen.inputs.table import TableSource, matching
+from mplusgen.inputs.variables import Variables, read_by_variables
 from mplusgen.mplus.data_file import declared_columns, id_texts, locate, read_records, to_responses
 from mplusgen.mplus.output.listing import Listing
 from mplusgen.mplus.output.saved_files import read_saved_rows
 from mplusgen.mplus.syntax.setup import Setup
 from mplusgen.mplus.syntax.to_model import Syntax, altering, refusal
+
+_ROLES = {"id": "IDVARIABLE", "weight": "WEIGHT", "frequency": "FREQWEIGHT", "cluster": "CLUSTER"}
 
 
 def find_responses(
@@ -44,7 +48,10 @@ def find_responses(
             f"The data file {setup.path('DATA')!r} is neither there nor beside "
             f"{syntax.program.source.path.name}. Give the responses with --data (in Python, data=)."
         )
-    return _with_own_ids(syntax, to_responses(saved.name, saved.columns, setup, syntax.model.items))
+    return _with_own_ids(
+        syntax,
+        to_responses(saved.name, saved.columns, _with_roles(setup, columns), syntax.model.items),
+    )
 
 
 def has_header(text: str, setup: Setup) -> bool:
@@ -56,78 +63,52 @@ def has_header(text: str, setup: Setup) -> bool:
     return not skips and re.search(r"(?<![0-9.])[^\W\d_]|[;|]", first) is not None
 
 
-def _read(syntax: Syntax, source: TableSource, columns: Columns, new_people: bool) -> Responses:
+def variables_of(syntax: Syntax) -> Variables:
     setup = syntax.program.setup
-    if isinstance(source, pd.DataFrame | np.ndarray) or Path(source).suffix.lower().startswith(
-        ".xl"
-    ):
-        return _from_table(syntax, source, columns, new_people)
+    codes = {
+        low
+        for ranges in setup.missing.values()
+        for low, high in ranges
+        if low == high not in (0, 1)
+    }
+    headings = {role: setup.roles.get(option) for role, option in _ROLES.items()}
+    named = syntax.annotations.renamed or syntax.model.items != syntax.annotations.items
+    return Variables(
+        tuple(setup.names),
+        tuple(setup.items),
+        Columns(missing=[*sorted(codes), "*"], **headings),
+        by_order=not named,
+    )
+
+
+def _with_roles(setup: Setup, columns: Columns) -> Setup:
+    """A column option names one of Mplus's variables, or repeats what the syntax says."""
+    roles = dict(setup.roles)
+    for role, heading in columns.headings.items():
+        if found := matching(heading, setup.names):
+            roles[_ROLES[role]] = setup.names[found[0]]
+        elif _ROLES[role] not in roles:
+            raise InputError(
+                f"Mplus's data have no variable {heading!r} for the {role}. Give a table that has "
+                "this column with --data."
+            )
+    return replace(setup, roles=roles)
+
+
+def _read(syntax: Syntax, source: TableSource, columns: Columns, new_people: bool) -> Responses:
+    setup, items = syntax.program.setup, syntax.model.items
+    if not isinstance(source, str | os.PathLike) or Path(source).suffix.lower().startswith(".xl"):
+        return read_by_variables(source, items, variables_of(syntax), columns, new_people)
     text, name = read_text(source), Path(source).name
     first = re.split(r"\s*,\s*|\s+", text.lstrip().partition("\n")[0].strip())
-    items_only = (
-        len(first) == len(setup.items) < len(setup.names)
-        and name.lower() not in setup.path("DATA").lower()
-    )
-    if has_header(text, setup) or items_only or first == list(syntax.model.items):
-        return _from_table(syntax, source, columns, new_people)
-    responses = to_responses(
-        name, declared_columns(read_records(name, text, setup), setup), setup, syntax.model.items
-    )
+    own = name.lower() in setup.path("DATA").lower()
+    items_only = len(first) == len(setup.items) < len(setup.names) and not own
+    if has_header(text, setup) or items_only or first == list(items):
+        return read_by_variables(source, items, variables_of(syntax), columns, new_people)
+    values = declared_columns(read_records(name, text, setup), setup)
+    responses = to_responses(name, values, _with_roles(setup, columns), items)
     # Row numbers stand for the user's IDs only in the data file that was written with the syntax.
-    return (
-        _with_own_ids(syntax, responses)
-        if name.lower() in setup.path("DATA").lower()
-        else responses
-    )
-
-
-def _from_table(
-    syntax: Syntax, source: TableSource, columns: Columns, new_people: bool
-) -> Responses:
-    """A user's own table: by their names, by Mplus's, or else column by column as in NAMES."""
-    setup, items = syntax.program.setup, syntax.model.items
-    table = open_table(source, "data")
-    header = table.header or []
-    if columns.missing is None:
-        codes = [
-            low
-            for ranges in setup.missing.values()
-            for low, high in ranges
-            if low == high not in (0, 1)
-        ]
-        columns = replace(columns, missing=[*codes, "*"])
-    heading = {
-        variable: header[found[0]]
-        for variable in setup.names
-        if (found := matching(variable, header))
-    }
-    names = list(items)
-    if not all(matching(item, header) for item in items):
-        if all(item in heading for item in setup.items):
-            names = setup.items
-        elif (
-            len(header) == len(setup.names) > len(items)
-            and not any(matching(item, header) for item in items)
-            and not syntax.annotations.renamed
-        ):
-            heading = dict(zip(setup.names, header, strict=True))
-            names = [heading[item] for item in setup.items]
-    for role, key in (("WEIGHT", "weight"), ("FREQWEIGHT", "frequency"), ("CLUSTER", "cluster")):
-        if role in setup.roles and not new_people and getattr(columns, key) is None:
-            if setup.roles[role] not in heading:
-                raise InputError(
-                    f"The syntax has a {role} variable. Name its column in the data with --{key}."
-                )
-            columns = replace(columns, **{key: heading[setup.roles[role]]})
-    responses = read_responses(
-        source,
-        names,
-        columns,
-        by_order=not syntax.annotations.renamed,
-        partial=new_people,
-        usual_id=heading.get(setup.roles.get("IDVARIABLE", "")),
-    )
-    return replace(responses, items=items)
+    return _with_own_ids(syntax, responses) if own else responses
 
 
 def saved_posteriors(syntax: Syntax, listing: Listing) -> pd.DataFrame | None:

@@ -21,7 +21,7 @@ from mplusgen.model.qmatrix import QMatrix
 from mplusgen.mplus.output.listing import Estimate, Listing, read_listing
 from mplusgen.mplus.output.saved_files import read_results
 from mplusgen.mplus.output.tables import Output, header, printed_tables
-from mplusgen.mplus.responses import saved_posteriors
+from mplusgen.mplus.responses import saved_posteriors, variables_of
 from mplusgen.mplus.syntax.program import read_program
 from mplusgen.mplus.syntax.to_model import Syntax, read_syntax
 from mplusgen.results import Section
@@ -137,6 +137,8 @@ def _rows_by_label(
 
 def _fit(listing: Listing, syntax: Syntax) -> ListedFit:
     model = syntax.model
+    if listing.converged and not listing.statistics.keys() >= {"n", "loglikelihood"}:
+        raise ModelError("It states no sample size or no log-likelihood.")
     table, rows = _rows_by_label(listing, syntax)
     precision = 10.0**-listing.decimals
     findings = list(listing.findings)
@@ -180,6 +182,7 @@ def _fit(listing: Listing, syntax: Syntax) -> ListedFit:
         errors=syntax.program.setup.errors,
         precision=precision,
         scaled_tests=syntax.program.setup.estimator == "MLR",
+        variables=variables_of(syntax),
         stated=stated,
         stated_scaling=listing.statistics.get("scaling"),
         stated_signature=_signature(listing, syntax),

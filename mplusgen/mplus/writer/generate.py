@@ -64,7 +64,8 @@ def write_input(
         def vacant(name: str) -> bool:
             """A file is ours to replace if our earlier input named it as its own."""
             there = path.parent / name
-            ours = MARK in before and "Write this file" not in before and name in before
+            named = re.search(rf'(FILE = |ids = "){re.escape(name)}[;"]', before)
+            ours = MARK in before and "Write this file" not in before and named is not None
             return not there.exists() or (ours and not any(there.samefile(each) for each in keep))
 
         def chosen(ending: str) -> str:

@@ -45,6 +45,7 @@ class ItemText:
     name: str
     rule: str
     attributes: list[str]
+    entry: str
     legend: list[str]
     new: list[str]
     parts: list[tuple[str, list[str]]]
@@ -196,6 +197,7 @@ def item_text(specification: Specification, item: int, starts: Mapping[str, floa
         name=specification.q.items[item],
         rule=design.rule.title,
         attributes=[attributes[k] for k in design.required],
+        entry="".join(map(str, specification.q.entries[item].tolist())),
         legend=_legend(written.free, design.terms, attributes),
         new=[*(label + _start(label, starts) for label in written.free), *written.derived],
         parts=[*parts, (heading, bounds)],
