@@ -3,7 +3,7 @@
 import html
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -81,6 +81,11 @@ def plain(value: Any) -> Any:
     if value is pd.NA or (isinstance(value, float) and not math.isfinite(value)):
         return None
     return value
+
+
+def distinct_headings(attributes: Iterable[str], taken: Container[str]) -> list[str]:
+    """The attributes' names as column headings, marked where another column has that name."""
+    return [f"{name} (mastery)" if name in taken else name for name in attributes]
 
 
 def finding_sections(findings: Iterable[Finding]) -> list[Section]:

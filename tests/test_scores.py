@@ -14,7 +14,8 @@ from scipy.special import expit
 from support import cli_json
 
 import mplusgen as mg
-from mplusgen.analysis.scores import equipercentile, lord_wingersky
+from mplusgen.analysis.score_uses import equipercentile
+from mplusgen.analysis.scores import lord_wingersky
 
 
 def known(model):

@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mplusgen.analysis.scores import distinct_headings
 from mplusgen.errors import InputError
 from mplusgen.estimation.fit import Fit
 from mplusgen.estimation.likelihood import modal, posterior_blocks
 from mplusgen.estimation.threads import one_blas_thread
 from mplusgen.findings import Finding
 from mplusgen.inputs.responses import MISSING, Responses
-from mplusgen.results import Result, Section, finding_sections
+from mplusgen.results import Result, Section, distinct_headings, finding_sections
 
 _MOST_POSTERIORS = 10**8
 _SHOWN = 10

@@ -1,4 +1,4 @@
-"""Observed score distributions by the Lord-Wingersky recursion, and what follows from them."""
+"""Observed score distributions by the Lord-Wingersky recursion."""
 
 from __future__ import annotations
 
@@ -9,13 +9,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mplusgen.analysis.score_uses import (
+    borderline_score,
+    equipercentile,
+    mean_and_sd,
+    screening_tables,
+)
 from mplusgen.arrays import Floats
-from mplusgen.errors import InputError, listed
+from mplusgen.errors import InputError
 from mplusgen.estimation.fit import Fit
 from mplusgen.estimation.likelihood import posterior_blocks
-from mplusgen.inputs.parameter_table import ItemBank
+from mplusgen.inputs.item_bank import ItemBank
 from mplusgen.inputs.responses import MISSING
-from mplusgen.inputs.table import matching
 from mplusgen.results import Analysis, Section
 
 _PERCENTILES = (5, 25, 50, 75, 95)
@@ -111,17 +116,8 @@ class Scores(Analysis):
             )
             sections.append(Section("Borderline", lines=(text,)))
         if self.marginal is None:
-            sections.append(
-                Section(
-                    "Note",
-                    lines=(
-                        (
-                            "No class proportions were given, so there is no marginal distribution,"
-                            " screening or equating."
-                        ),
-                    ),
-                )
-            )
+            text = "Without class proportions there is no marginal, screening or equating table."
+            sections.append(Section("Note", lines=(text,)))
         return sections
 
 
@@ -155,7 +151,7 @@ def score_distribution(
             given_score = pd.DataFrame(
                 table.T * shares / marginal.to_numpy()[:, None], scores, list(bank.classes)
             )
-        screening, cuts = _screening(bank, given_score.to_numpy(), certainty)
+        screening, cuts = screening_tables(bank, given_score.to_numpy(), certainty)
         if len(chosen) < len(bank.items):
             full = equipercentile(marginal.to_numpy(), shares @ lord_wingersky(bank.success))
             equating = pd.DataFrame({"score": scores, "full_test_score": full})
@@ -170,85 +166,18 @@ def score_distribution(
         given_score,
         certainty,
         cuts,
-        _borderline(bank, table, borderline) if borderline else None,
+        borderline_score(bank, table, borderline) if borderline else None,
         equating,
         *observed,
     )
 
 
-def _moments(table: Floats) -> tuple[Floats, Floats]:
-    scores = np.arange(table.shape[-1])
-    mean = table @ scores
-    return mean, np.sqrt(np.sum(table * (scores - mean[..., None]) ** 2, axis=-1))
-
-
 def _summary(groups: list[tuple[str, str, Floats]]) -> pd.DataFrame:
     kinds, names, rows = zip(*groups, strict=True)
-    mean, sd = _moments(np.array(rows))
+    mean, sd = mean_and_sd(np.array(rows))
     below = np.cumsum(rows, axis=1)
     percentiles = {f"p{level}": (below < level / 100 - 1e-12).sum(axis=1) for level in _PERCENTILES}
     return pd.DataFrame({"group": kinds, "profile": names, "mean": mean, "sd": sd, **percentiles})
-
-
-def _screening(
-    bank: ItemBank, posterior: Floats, certainty: float
-) -> tuple[pd.DataFrame, pd.DataFrame | None]:
-    """A cut holds for its score and every more extreme one. An impossible score has no say."""
-    likeliest = np.nan_to_num(posterior).argmax(axis=1)
-    first = {
-        "score": range(len(posterior)),
-        "profile": np.array(bank.classes)[likeliest],
-        "probability": posterior.max(axis=1),
-    }
-    mastery = posterior @ bank.profiles
-    table = pd.DataFrame(
-        first | dict(zip(distinct_headings(bank.attributes, first), mastery.T, strict=True))
-    )
-    if not bank.attributes:
-        return table, None
-    none, every = (posterior @ (bank.profiles == level).all(axis=1) for level in (0, 1))
-    sides = [*zip(1 - mastery.T, mastery.T, strict=True), (none, every)]
-
-    def run(chances: Floats) -> int:
-        return int(np.logical_and.accumulate(~(chances < certainty)).sum())
-
-    low = [run(lacks) - 1 if run(lacks) else None for lacks, _ in sides]
-    high = [len(has) - run(has[::-1]) if run(has[::-1]) else None for _, has in sides]
-    cuts = {
-        "non_master_at_or_below": pd.array(low, "Int64"),
-        "master_at_or_above": pd.array(high, "Int64"),
-    }
-    return table, pd.DataFrame({"attribute": [*bank.attributes, "(all together)"], **cuts})
-
-
-def distinct_headings(
-    attributes: Sequence[str], taken: Sequence[str] | dict[str, Any]
-) -> list[str]:
-    """The attributes' names as column headings, marked where another column has that name."""
-    return [f"{name} (mastery)" if name in taken else name for name in attributes]
-
-
-def equipercentile(short: Floats, full: Floats) -> Floats:
-    """The full-test score of equal percentile rank, each score spread over a unit interval."""
-    edges = np.arange(len(full) + 1) - 0.5
-
-    def from_below(x: Floats, y: Floats) -> Floats:
-        return np.asarray(np.interp(np.cumsum(x) - x / 2, np.append(0.0, np.cumsum(y)), edges))
-
-    # The upper half is counted from the top, where sums near 1 would lose the tail's digits.
-    upper = len(full) - 1 - from_below(short[::-1], full[::-1])[::-1]
-    return np.where(np.cumsum(short) - short / 2 < 0.5, from_below(short, full), upper)
-
-
-def _borderline(bank: ItemBank, table: Floats, profiles: Sequence[str]) -> dict[str, Any]:
-    """Several profiles count equally."""
-    if unknown := [profile for profile in profiles if profile not in bank.classes]:
-        raise InputError(
-            f"{listed(unknown)} is not a profile of this model. Its profiles are "
-            f"{listed(bank.classes, 16)}."
-        )
-    mean, sd = _moments(table[[bank.classes.index(profile) for profile in profiles]].mean(axis=0))
-    return {"profiles": list(profiles), "expected_score": float(mean), "sd": float(sd)}
 
 
 def _observed(
@@ -275,45 +204,3 @@ def _observed(
         "expected": (table * counts.sum(axis=0)[:, None]).ravel(),
     }
     return pd.DataFrame(overall), pd.DataFrame(by_profile)
-
-
-def chosen_items(
-    bank: ItemBank, items: str | Sequence[str] | None, attribute: str | None
-) -> list[int]:
-    """Positions for names, lists and ranges such as `E1-E10`, within an attribute's items."""
-
-    def position(name: str) -> int:
-        if len(found := matching(name, bank.items)) != 1:
-            raise InputError(
-                f"{name.strip()!r} is not an item. The items are {listed(bank.items, 12)}."
-            )
-        return found[0]
-
-    def span(text: str) -> Sequence[int]:
-        ends = [(text[:k], text[k + 1 :]) for k, mark in enumerate(text) if mark == "-"]
-        pair = next((each for each in ends if all(matching(end, bank.items) for end in each)), None)
-        if matching(text, bank.items) or pair is None:
-            return [position(text)]
-        first, last = sorted(map(position, pair))
-        return range(first, last + 1)
-
-    chosen = list(range(len(bank.items)))
-    if items is not None:
-        entries = [items] if isinstance(items, str) else map(str, items)
-        texts = [
-            part
-            for entry in entries
-            for part in ([entry] if matching(entry, bank.items) else entry.split(","))
-            if part.strip()
-        ]
-        chosen = list(dict.fromkeys(k for text in texts for k in span(text)))
-    if attribute is not None:
-        if bank.measures is None or len(found := matching(attribute, bank.attributes)) != 1:
-            raise InputError(
-                f"No Q-matrix here has the attribute {attribute!r}. The attributes are "
-                f"{listed(bank.attributes, 20) or 'none'}."
-            )
-        chosen = [k for k in chosen if bank.measures[k, found[0]]]
-    if not chosen:
-        raise InputError("No item is left to score.")
-    return chosen

@@ -20,6 +20,7 @@ from mplusgen.findings import Finding
 from mplusgen.inputs.export import write_table
 from mplusgen.inputs.files import PathLike, refuse_overwriting
 from mplusgen.inputs.hierarchy_text import HierarchySource
+from mplusgen.inputs.item_bank import chosen_items
 from mplusgen.inputs.parameter_table import read_item_bank
 from mplusgen.inputs.response_table import Columns
 from mplusgen.inputs.responses import Responses
@@ -108,7 +109,7 @@ def score_distribution(
         for part in entry.split(",")
     ]
     found = scores.score_distribution(
-        bank, scores.chosen_items(bank, items, attribute), certainty, profiles, fit
+        bank, chosen_items(bank, items, attribute), certainty, profiles, fit
     )
     return found if fit is None else replace(found, findings=_cautions(fit, fit.responses))
 

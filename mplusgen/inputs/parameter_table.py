@@ -1,35 +1,19 @@
 """Reads known item parameters from a user's table."""
 
 import re
-from dataclasses import dataclass
 
 import numpy as np
 
 from mplusgen.arrays import Floats, Ints
 from mplusgen.errors import InputError, listed
 from mplusgen.inputs.hierarchy_text import read_hierarchy
+from mplusgen.inputs.item_bank import ItemBank
 from mplusgen.inputs.qmatrix_table import read_qmatrix
 from mplusgen.inputs.spec import Spec
 from mplusgen.inputs.table import BLANKS, TableSource, clean, matching, number, open_table
 from mplusgen.model.hierarchy import Hierarchy
 from mplusgen.model.links import expit
 from mplusgen.model.rules import ItemDesign, contains
-
-
-@dataclass(frozen=True, eq=False)
-class ItemBank:
-    """All that a score distribution rests on. `success` is items by classes.
-
-    `measures` is items by attributes. `proportions` are None where nobody gave any.
-    """
-
-    items: tuple[str, ...]
-    attributes: tuple[str, ...]
-    classes: tuple[str, ...]
-    profiles: Ints
-    success: Floats
-    measures: Ints | None
-    proportions: Floats | None
 
 
 def read_item_bank(source: TableSource, spec: Spec) -> ItemBank:

@@ -1,0 +1,66 @@
+"""Items with known probabilities, and the user's choice among them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mplusgen.arrays import Floats, Ints
+from mplusgen.errors import InputError, listed
+from mplusgen.inputs.table import matching
+
+
+@dataclass(frozen=True, eq=False)
+class ItemBank:
+    """All that a score distribution rests on. `success` is items by classes.
+
+    `measures` is items by attributes. `proportions` are None where nobody gave any.
+    """
+
+    items: tuple[str, ...]
+    attributes: tuple[str, ...]
+    classes: tuple[str, ...]
+    profiles: Ints
+    success: Floats
+    measures: Ints | None
+    proportions: Floats | None
+
+
+def chosen_items(
+    bank: ItemBank, items: str | Sequence[str] | None, attribute: str | None
+) -> list[int]:
+    """Positions for names, lists and ranges such as `E1-E10`, within an attribute's items."""
+
+    def position(name: str) -> int:
+        if len(found := matching(name, bank.items)) != 1:
+            raise InputError(
+                f"{name.strip()!r} is not an item. The items are {listed(bank.items, 12)}."
+            )
+        return found[0]
+
+    def span(text: str) -> Sequence[int]:
+        ends = [(text[:k], text[k + 1 :]) for k, mark in enumerate(text) if mark == "-"]
+        pair = next((each for each in ends if all(matching(end, bank.items) for end in each)), None)
+        if matching(text, bank.items) or pair is None:
+            return [position(text)]
+        first, last = sorted(map(position, pair))
+        return range(first, last + 1)
+
+    chosen = list(range(len(bank.items)))
+    if items is not None:
+        entries = [items] if isinstance(items, str) else map(str, items)
+        texts = [
+            part
+            for entry in entries
+            for part in ([entry] if matching(entry, bank.items) else entry.split(","))
+            if part.strip()
+        ]
+        chosen = list(dict.fromkeys(k for text in texts for k in span(text)))
+    if attribute is not None:
+        if bank.measures is None or len(found := matching(attribute, bank.attributes)) != 1:
+            raise InputError(
+                f"No Q-matrix here has the attribute {attribute!r}. The attributes are "
+                f"{listed(bank.attributes, 20) or 'none'}."
+            )
+        chosen = [k for k in chosen if bank.measures[k, found[0]]]
+    if not chosen:
+        raise InputError("No item is left to score.")
+    return chosen
