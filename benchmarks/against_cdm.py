@@ -1,6 +1,7 @@
-"""The native fit beside R's CDM::gdina: python benchmarks/against_cdm.py [path to Rscript]
+"""The native fit beside R's CDM::gdina: python benchmarks/against_cdm.py [RSCRIPT [FOLDER...]]
 
 Each side is timed in its own process, from tables in memory to estimates, without standard errors.
+Each FOLDER holds a further qmatrix.csv and responses.csv, which are timed once.
 """
 
 import subprocess
@@ -17,7 +18,7 @@ import mplusgen as mg
 def theirs(folder, repeats):
     script = Path(__file__).with_name("cdm.R")
     line = [
-        *(sys.argv[1:] or ["Rscript"]),
+        *(sys.argv[1:2] or ["Rscript"]),
         script,
         folder / "qmatrix.csv",
         folder / "responses.csv",
@@ -42,7 +43,7 @@ def side_by_side(name, folder, repeats):
         def fit(monotone=monotone, starts=starts):
             return mg.fit(mg.specify(q, monotone=monotone), answers, starts=starts)
 
-        value, seconds = fit().loglikelihood, median_seconds(fit, 5 * repeats)
+        value, seconds = fit().loglikelihood, median_seconds(fit, 5 * repeats - 4)
         print(f"  {label:32}{seconds:9.4f} s {value:14.4f} {peer / seconds:6.0f} times as fast")
 
 
@@ -56,3 +57,5 @@ if __name__ == "__main__":
             side_by_side(
                 "Simulated: {:,} people, {} items, {} attributes".format(*size), Path(scratch), 3
             )
+    for folder in map(Path, sys.argv[2:]):
+        side_by_side(folder.name, folder, 1)

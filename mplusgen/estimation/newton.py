@@ -22,6 +22,7 @@ class Stack(ABC):
         self._transposed = design.swapaxes(1, 2).copy()
         self._unit = np.eye(design.shape[2])
         self.beta: Floats = np.zeros(design.shape[::2])
+        self._at: Floats = offset  # the linked values at beta
 
     @abstractmethod
     def _local(self, linked: Floats, successes: Floats, trials: Floats) -> Local: ...
@@ -47,20 +48,22 @@ class Stack(ABC):
         """Move to the feasible point nearest to `linked`."""
         self.beta = np.zeros_like(self.beta)
         self.beta = self._newton(self.beta, linked - self._offset, np.ones_like(linked))[0]
+        self._at = self._linked(self.beta)
 
     def _climb(self, successes: Floats, trials: Floats) -> None:
-        value, slope, weight = self._local(self._linked(self.beta), successes, trials)
+        value, slope, weight = self._local(self._at, successes, trials)
         for _ in range(30):
             step, gain = self._newton(self.beta, slope, weight)
             floor = value - 1e-13 * np.abs(value)
             shortened = False
             for _ in range(40):
-                local = self._local(self._linked(self.beta + step), successes, trials)
+                self._at = self._linked(beta := self.beta + step)
+                local = self._local(self._at, successes, trials)
                 if not (worse := ~(local[0] >= floor)).any():
                     break
                 step[worse] /= 4
                 shortened |= bool(gain[worse].max() > 1e-10)
-            self.beta = self.beta + step
+            self.beta = beta
             value, slope, weight = local
             # What a full step leaves undone is of the order of its gain squared.
             if gain.max() < 1e-3 and not shortened:
@@ -96,11 +99,11 @@ class ItemStack(Stack):
 
     def place(self, probabilities: Floats) -> Floats:
         self._place(self._link.apply(probabilities[self.cells]))
-        return self._probabilities(self._linked(self.beta))
+        return self._probabilities(self._at)
 
     def maximise(self, right: Floats, asked: Floats) -> Floats:
         self._climb(right[self.cells], asked[self.cells])
-        return self._probabilities(self._linked(self.beta))
+        return self._probabilities(self._at)
 
 
 class ClassStack(Stack):
@@ -122,10 +125,11 @@ class ClassStack(Stack):
         return np.asarray(rows.T @ rows)[None]
 
     def _proportions(self) -> Floats:
-        linked = self._linked(self.beta)[0]
-        level = np.logaddexp.reduce(linked)
+        peak = self._at.max()
+        level = peak + np.log(np.exp(np.maximum(self._at - peak, -600)).sum())
         self.beta[0, -1] -= level
-        return np.asarray(np.exp(np.maximum(linked - level, -600)))
+        self._at = self._at - level
+        return np.asarray(np.exp(np.maximum(self._at[0], -600)))
 
     def place(self, proportions: Floats) -> Floats:
         self._place(np.log(proportions)[None])
