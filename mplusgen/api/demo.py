@@ -14,7 +14,7 @@ def demo(folder: Path) -> Check:
     """Copy the example, write its syntax, fit that natively and check the listing."""
     examples = {
         each.name: each.read_text("utf-8")
-        for each in files("mplusgen.examples").iterdir()
+        for each in files("mplusgen_examples").iterdir()
         if each.name.endswith((".csv", ".toml", ".md"))
     }
     for name, text in examples.items():

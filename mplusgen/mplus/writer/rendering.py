@@ -35,7 +35,7 @@ def _cell(value: float, width: int, decimals: int) -> str:
 @cache
 def _environment() -> Environment:
     environment = Environment(
-        loader=PackageLoader("mplusgen.templates", "."),
+        loader=PackageLoader("mplusgen_templates", "."),
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=False,
