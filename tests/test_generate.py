@@ -224,3 +224,29 @@ def test_nothing_of_the_users_is_written_over(tmp_path):
     )
     with pytest.raises(mg.InputError, match="both right and wrong"):
         mg.generate(SMALL_Q, tmp_path / "new.inp", answers.assign(q1=1))
+
+
+def test_switches_pass_through_as_mplus_spells_them(tmp_path):
+    (tmp_path / "s.toml").write_text(
+        f"q = '{ECPE_Q}'\n[mplus]\noutput = {{ tech1 = true, tech8 = false }}\n"
+        "analysis = { cholesky = false, k-1starts = [20, 4], stseed = 1 }\n"
+    )
+    text = mg.generate(tmp_path / "s.toml", tmp_path / "s.inp").text
+    for option in ("TECH1;", "CHOLESKY = OFF;", "K-1STARTS = 20 4;", "STSEED = 1;"):
+        assert option in text
+    assert "TECH8" not in text
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("g.inp", {"savedata": {"file": "g.dat"}}),
+        ("g.inp", {"savedata": ["results = G.INP"]}),
+        ("g.inp", {"analysis": {"type": "general"}}),
+        ("g.dat", {}),
+    ],
+)
+def test_options_cannot_undo_the_rest_of_the_input(tmp_path, name, options):
+    with pytest.raises(mg.InputError):
+        mg.generate(ECPE_Q, tmp_path / name, ECPE_DATA, start_values=False, mplus=options)
+    assert not list(tmp_path.iterdir())

@@ -190,3 +190,23 @@ def test_a_spec_is_relative_to_itself_and_options_win(tmp_path):
 def test_a_bad_spec_is_named(tmp_path, text, message):
     with pytest.raises(mg.InputError, match=message):
         to_spec(written(tmp_path, text, "s.toml"))
+
+
+@pytest.mark.parametrize("name", ["a\u00d7b", "3\u00f74", "\u2713", "Zo\u00eb"])
+def test_utf_8_is_never_taken_for_another_encoding(tmp_path, name):
+    rows = ECPE_Q.read_text().partition("\n")[2]
+    (tmp_path / "q.csv").write_text(f"item,{name},b,c\n{rows}", encoding="utf-8")
+    assert read_qmatrix(tmp_path / "q.csv").attributes[0] == name
+
+
+def test_marks_that_only_blanks_align_are_refused(tmp_path):
+    (tmp_path / "q.txt").write_text("item  a  b\nq1    x\nq2       x\nq3    x  x\n")
+    with pytest.raises(mg.InputError, match="line 2 has too few cells"):
+        read_qmatrix(tmp_path / "q.txt")
+
+
+@pytest.mark.parametrize(("size", "index"), [(2, True), (3, True), (3, False), (6, True)])
+def test_a_q_matrix_that_pandas_numbered(tmp_path, size, index):
+    entries = np.vstack([np.eye(size, dtype=int)] * 2)
+    pd.DataFrame(entries).to_csv(tmp_path / "q.csv", index=index)
+    assert np.array_equal(read_qmatrix(tmp_path / "q.csv").entries, entries)

@@ -144,3 +144,29 @@ def test_tables_of_known_parameters(tmp_path):
         assert (found["marginal"] is None) == ("proportion" not in text)
     with pytest.raises(mg.InputError, match="outside 0 to 1: b"):
         mg.score_distribution(pd.DataFrame({"item": ["a", "b"], "0": [0.1, 0.2], "1": [0.5, 80]}))
+
+
+@pytest.mark.parametrize(
+    ("typed", "clean"),
+    [
+        ("item,0,1\ni,.1,.8\nClass proportion,.4,.6", "item,0,1\ni,.1,.8\nproportion,.4,.6"),
+        ("00,01,10,11\n.1,.2,.3,.9", "item,00,01,10,11\n1,.1,.2,.3,.9"),
+        ("item,intercept,SE,a,b,a x b\ni,-1,.1,1,2,3", "item,intercept,a,b,a:b\ni,-1,1,2,3"),
+        ("item,0,11\ni,-1,2", "item,intercept,a\ni,-1,2"),
+    ],
+)
+def test_a_parameter_table_as_people_type_it(tmp_path, typed, clean):
+    found = []
+    for text in (typed, clean):
+        (tmp_path / "p.csv").write_text(text)
+        found.append(mg.score_distribution(tmp_path / "p.csv").summary)
+    pd.testing.assert_frame_equal(*found)
+
+
+def test_an_ambiguous_parameter_table_is_refused(tmp_path):
+    (tmp_path / "p.csv").write_text("item,intercept,a,b,ab\ni,-1,1,2,3")
+    with pytest.raises(mg.InputError, match="an attribute or an interaction"):
+        mg.score_distribution(tmp_path / "p.csv")
+    (tmp_path / "p.csv").write_text("item,00,01,10,11\ni,.1,.2,.3,.9")
+    with pytest.raises(mg.InputError, match="--hierarchy"):
+        mg.score_distribution(tmp_path / "p.csv", hierarchy="A1 -> A2")

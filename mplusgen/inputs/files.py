@@ -22,11 +22,12 @@ def read_bytes(path: PathLike) -> bytes:
 def read_text(path: PathLike) -> str:
     """The file's text, with each line ending in a line feed."""
     encodings = ["utf_8", "utf_16", "cp1252", "latin_1"]
-    match = from_bytes(read_bytes(path), cp_isolation=encodings, threshold=100, steps=1).best()
+    readings = from_bytes(read_bytes(path), cp_isolation=encodings, threshold=100, steps=1)
+    match = min(readings, key=lambda each: encodings.index(each.encoding), default=None)
     text = str(match).removeprefix("\ufeff")
     if match is None or "\0" in text[:1000]:
         raise InputError(f"{Path(path).name} is not a text file.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Reads known item parameters from a user's table."""
 
 import re
+from itertools import permutations
 
 import numpy as np
 
@@ -10,37 +11,23 @@ from mplusgen.inputs.hierarchy_text import read_hierarchy
 from mplusgen.inputs.item_bank import ItemBank
 from mplusgen.inputs.qmatrix_table import read_qmatrix
 from mplusgen.inputs.spec import Spec
-from mplusgen.inputs.table import BLANKS, TableSource, clean, matching, number, open_table
+from mplusgen.inputs.table import BLANKS, Table, TableSource, clean, matching, number, open_table
 from mplusgen.model.hierarchy import Hierarchy
 from mplusgen.model.links import expit
 from mplusgen.model.rules import ItemDesign, contains
+
+_PROFILE = re.compile(r"(?i:p_?|profile ?)?[('\[]?([01]+)[)\]]?")
+_FIRST_VALUE = re.compile(rf"{_PROFILE.pattern}|(?i:intercept|guess(ing)?|slip(ping)?|[gs])")
+_PROPORTIONS = re.compile(r"(?i).*(proportion|prior|prevalence|class (prob|size|share|weight)).*")
+_STANDARD_ERROR = re.compile(r"(?i)(.*[ _.(])?(s\.?e\.?|st(an)?d(ard)?\.? ?err(or)?)([ _.()].*)?")
 
 
 def read_item_bank(source: TableSource, spec: Spec) -> ItemBank:
     """A row per item: probabilities by profile, LCDM terms, or guess and slip with a Q-matrix."""
     table = open_table(source, "parameter", headed=True)
-    headings = (table.header or [])[1:]
-    rows = [
-        (line, cells + [""] * table.width) for line, cells in table.rows if "".join(cells).strip()
-    ]
-    if not headings or not rows:
-        raise InputError(
-            f"{table.name} needs a header, and a row for each item with its name first."
-        )
-    values = np.full((len(rows), len(headings)), np.nan)
-    for row, (line, cells) in zip(values, rows, strict=True):
-        for k, cell in enumerate(cells[1 : table.width]):
-            if clean(cell).lower() not in BLANKS:
-                if (found := number(cell)) is None:
-                    raise InputError(
-                        f"{table.name}, line {line}: {cell!r} under {headings[k]} is not a number."
-                    )
-                row[k] = found
-    items = [clean(cells[0]) for _, cells in rows]
-    patterns = [
-        re.fullmatch(r"(?i:p_?|profile ?)?[('\[]?([01]+)[)\]]?", heading) for heading in headings
-    ]
-    if all(patterns):
+    items, headings, values = _cells(table)
+    patterns = [_PROFILE.fullmatch(heading) for heading in headings]
+    if all(patterns) and headings != ["0", "11"]:
         bank = _by_profile(
             table.name, items, [match[1] for match in patterns if match], values, spec
         )
@@ -62,6 +49,30 @@ def read_item_bank(source: TableSource, spec: Spec) -> ItemBank:
             f"{listed(outside)}."
         )
     return bank
+
+
+def _cells(table: Table) -> tuple[list[str], list[str], Floats]:
+    """The items, the headings and the numbers. Columns of standard errors are passed over."""
+    header = table.header or [""]
+    named = not _FIRST_VALUE.fullmatch(header[0])
+    columns = [k for k in range(named, len(header)) if not _STANDARD_ERROR.fullmatch(header[k])]
+    rows = [
+        (line, cells + [""] * table.width) for line, cells in table.rows if "".join(cells).strip()
+    ]
+    if not columns or not rows:
+        raise InputError(
+            f"{table.name} needs a header, and a row for each item with its name first."
+        )
+    values = np.full((len(rows), len(header)), np.nan)
+    for row, (line, cells) in zip(values, rows, strict=True):
+        for k in (k for k in columns if clean(cells[k]).lower() not in BLANKS):
+            if (found := number(cells[k])) is None:
+                raise InputError(
+                    f"{table.name}, line {line}: {cells[k]!r} under {header[k]} is not a number."
+                )
+            row[k] = found
+    items = [clean(cells[0]) if named else str(k) for k, (_, cells) in enumerate(rows, 1)]
+    return items, [header[k] for k in columns], values[:, columns]
 
 
 def _bank(
@@ -107,17 +118,24 @@ def _q_rows(name: str, items: list[str], spec: Spec) -> Ints | None:
 def _by_profile(
     name: str, items: list[str], patterns: list[str], values: Floats, spec: Spec
 ) -> ItemBank:
+    if spec.rule or spec.hierarchy:
+        raise InputError(
+            f"{name} gives each profile's values, so leave --model and --hierarchy out."
+        )
     attributes = _attributes(spec, max(map(len, patterns)))
     # A spreadsheet drops the leading zeros of 001.
     patterns = [pattern.zfill(len(attributes)) for pattern in patterns]
     if len(set(patterns)) < len(patterns):
         raise InputError(f"{name} has two columns for one profile.")
-    shares = np.array([item.lower() in ("proportion", "proportions") for item in items])
+    shares = np.array([_PROPORTIONS.fullmatch(item) is not None for item in items])
     proportions = values[shares][0] if shares.any() else None
     if proportions is not None and not (
         np.all(proportions >= 0) and abs(proportions.sum() - 1) < 0.02
     ):
-        raise InputError(f"In {name}, the proportions must be 0 or more and sum to 1.")
+        raise InputError(
+            f"In {name}, the row {items[shares.argmax()]!r} is read as the class proportions, so "
+            "its values must be 0 or more and sum to 1."
+        )
     items = [item for item, share in zip(items, shares, strict=True) if not share]
     profiles = np.array([list(pattern) for pattern in patterns]).astype(np.int8)
     return _bank(
@@ -167,7 +185,7 @@ def _by_terms(
         attributes = _attributes(spec, max(k for term in terms for k in [*term, 0]) + 1)
     else:
         parts = [
-            [] if h.lower() == "intercept" else [clean(p) for p in re.split("[:*]", h)]
+            [] if h.lower() == "intercept" else [clean(p) for p in re.split("[:*\u00d7]| [xX] ", h)]
             for h in headings
         ]
         attributes = _attributes(spec, 0) or tuple(
@@ -181,6 +199,12 @@ def _by_terms(
                 "table is headed by profiles (000, 001, ...), by logit terms (intercept, a, b, "
                 "a:b), or by guess and slip."
             )
+        for a, b in permutations(attributes, 2) if spec.q is None else ():
+            if joined := {a + mark + b for mark in ("", "_", ".", "x", " ")} & set(attributes):
+                raise InputError(
+                    f"In {name}, {joined.pop()!r} could be an attribute or an interaction. Head an "
+                    f"interaction {a}:{b}, or give the attributes with --q."
+                )
         terms = [[matching(part, attributes)[0] for part in each] for each in parts]
     if spec.rule not in (None, "lcdm", "crum"):
         raise InputError(

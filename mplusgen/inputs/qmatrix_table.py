@@ -22,6 +22,11 @@ def read_qmatrix(source: TableSource | QMatrix) -> QMatrix:
     if not rows:
         raise InputError(f"{table.name} has no items.")
     width = max(table.width, *(len(cells) for _, cells in rows))
+    if table.delimiter == " " and (short := [line for line, cells in rows if len(cells) < width]):
+        raise InputError(
+            f"{table.name}, line {short[0]} has too few cells, and blanks cannot show which are "
+            "left out. Write each 0, or part the cells with commas."
+        )
     header = [*(table.header or []), *[""] * width][:width]
     grid = np.array([cells + [""] * (width - len(cells)) for _, cells in rows], dtype=object)
     columns = [k for k in range(width) if header[k] or any(grid[:, k])]

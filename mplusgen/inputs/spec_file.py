@@ -6,13 +6,13 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, StrictBool, ValidationError
 
 from mplusgen.errors import InputError
 from mplusgen.inputs.files import PathLike, read_text, write_text
 from mplusgen.inputs.spec import Spec
 
-Setting = str | int | float | list[str | int | float]
+Setting = StrictBool | str | int | float | list[str | int | float]
 
 
 class _File(BaseModel):

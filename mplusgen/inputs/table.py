@@ -211,7 +211,12 @@ def _with_header(name: str, rows: Iterator[Row], delimiter: str) -> Table:
     at = next((k for k in above if _reach(top[k][1]) >= needed), above[-1] if above else None)
     if at is None and first is not None:
         cells = [cell.strip().lower() for cell in top[first][1][:5]]
-        counting = {"1", "2", "3"} <= set(cells) or cells[:3] == ["item", "1", "2"]
+        # Items or attributes may be headed by their numbers, which pandas counts from 0.
+        counting = (
+            {"1", "2", "3"} <= set(cells)
+            or cells[:3] in (["item", "1", "2"], ["0", "1", "2"])
+            or cells == ["", "0", "1", "2"][: max(len(cells), 3)]
+        )
         if not counting:
             return Table(name, None, chain(body, rows), width, delimiter)
         at = first

@@ -19,7 +19,7 @@ from mplusgen.model.model import Model
 from mplusgen.mplus.syntax.annotations import MARK
 from mplusgen.mplus.writer.data_text import answer_lines, design_columns, joined, keeps_ids
 from mplusgen.mplus.writer.generated import Generated
-from mplusgen.mplus.writer.options import merged
+from mplusgen.mplus.writer.options import merged, saved_names
 from mplusgen.mplus.writer.start_values import start_values
 from mplusgen.mplus.writer.syntax_text import Files, syntax_text, writable
 
@@ -39,6 +39,8 @@ def write_input(
     """`estimate` runs the native fit once all else is in order. No file in `keep` is replaced."""
     writable(model)
     merged({}, extra)
+    if path.suffix.lower() in (".dat", ".res", ".out", ".csv"):
+        raise InputError(f"{path.name} could be one of Mplus's other files. End its name in .inp.")
     before = read_bytes(path).decode("ascii", "replace") if path.exists() else ""
     if before.strip() and MARK not in before and not force:
         raise InputError(
@@ -76,6 +78,9 @@ def write_input(
             chosen(".dat"), files.posteriors, files.results, dict(columns.keys()), True, ids
         )
         contents[files.data] = text
+    needed = [path.name, files.data, files.ids or path.name, *(each.name for each in keep)]
+    if lost := [name for name in needed if name.lower() in saved_names(extra)]:
+        raise InputError(f"SAVEDATA would make Mplus write over {lost[0]}. Choose another name.")
     starts = start_values(model, estimate() if estimate else None)
     syntax = syntax_text(model, files, starts, all_starts, title, extra)
     written = [write_text(path.parent / name, text) for name, text in contents.items()]

@@ -54,25 +54,37 @@ def merged(ours: dict[str, dict[str, str]], extra: PassThrough) -> dict[str, lis
             )
         options = commands.setdefault(name.upper(), {})
         for key, value in _pairs(given):
-            text = _text(value)
-            if (
-                not re.fullmatch(r"[A-Za-z]\w*( ?\([\w %]*\))?", key, re.ASCII)
-                or not _SETTING.fullmatch(text)
-                or any(len(w) > 70 for w in [key, *text.split()])
-            ):
-                raise InputError(
-                    f"The Mplus option {key!r} = {text!r} may hold only short plain words and "
-                    "numbers."
-                )
-            key = key.upper()
-            options[next((own for own in options if len(key) > 3 and own.startswith(key)), key)] = (
-                text
-            )
+            # OUTPUT's options are bare words, and the other commands' switches are ON or OFF.
+            if value is False and name.upper() == "OUTPUT":
+                continue
+            text = "" if value is True and name.upper() == "OUTPUT" else _text(value)
+            _refuse_unplain(key, text)
+            own = next((k for k in options if len(key) > 3 and k.startswith(key.upper())), None)
+            if own == "TYPE" and set(text.upper().split()) != set(options[own].split()):
+                raise InputError(f"This model needs TYPE = {options[own]}. Leave TYPE out.")
+            options[own or key.upper()] = text
     return {
         command: [f"{key} = {text}" if text else key for key, text in options.items()]
         for command, options in commands.items()
         if options
     }
+
+
+def _refuse_unplain(key: str, text: str) -> None:
+    if (
+        not re.fullmatch(r"(?i:K-1)?[A-Za-z]\w*( ?\([\w %]*\))?", key, re.ASCII)
+        or not _SETTING.fullmatch(text)
+        or any(len(word) > 70 for word in [key, *text.split()])
+    ):
+        raise InputError(
+            f"The Mplus option {key!r} = {text!r} may hold only short plain words and numbers."
+        )
+
+
+def saved_names(extra: PassThrough) -> set[str]:
+    """The files that the user's SAVEDATA options may name, in lower case as Windows sees them."""
+    options = (pair for name in extra if name.upper() == "SAVEDATA" for pair in _pairs(extra[name]))
+    return {_text(value).lower().removeprefix("./") for _, value in options}
 
 
 def _pairs(given: Mapping[str, Any] | Sequence[str]) -> list[tuple[str, Any]]:
@@ -86,6 +98,8 @@ def _pairs(given: Mapping[str, Any] | Sequence[str]) -> list[tuple[str, Any]]:
 
 
 def _text(value: Any) -> str:
+    if isinstance(value, bool):
+        return "ON" if value else "OFF"
     if isinstance(value, list | tuple):
         return " ".join(map(_text, value))
     return np.format_float_positional(value, trim="-") if isinstance(value, float) else str(value)
