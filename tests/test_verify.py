@@ -362,3 +362,22 @@ def test_fix_never_replaces_a_file(tmp_path):
         for name in ("a.inp", "b.inp", "c.inp")
     ] == [2, 2, 1]
     assert cli("verify", tmp_path / "c.inp", "--data", ECPE_DATA).exit_code == 0
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [
+        "t1_2=-t1_1; t1_1>0;",
+        "NEW(l1_0 l1_11); t1_1=-l1_0; t1_2=-(l1_0+l1_11); l1_11=-2*l1_0; l1_11>0;",
+        "t1_2=t1_1-2;",
+        "t1_1=1.5; t1_2=-1;",
+        "NEW(l1_0 l1_11); l1_0=-1; l1_11=2; t1_1=-l1_0; t1_2=-(l1_0+l1_11);",
+    ],
+    ids=["guess = slip", "the same by a tie", "fixed effect", "anchor", "anchor in terms"],
+)
+def test_a_restricted_or_anchored_item_keeps_its_attribute(statements):
+    text = golden("lcdm")
+    text = f"{text[: text.index('NEW(l1_0')]}{statements}\n{text[text.index('! ITEM 2') :]}"
+    for spec in (None, Spec(q=SMALL_Q)):
+        result = verified(text, spec)
+        assert result.ok and result.qmatrix.iloc[0].tolist() == [1, 0, 0]

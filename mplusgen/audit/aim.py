@@ -49,7 +49,11 @@ class Aim:
         if self._real.all():
             return shape
         return Shape.of(
-            self._classes, shape.table, shape.groups.of_class[self._real], shape.of_means
+            self._classes,
+            shape.table,
+            shape.constants,
+            shape.groups.of_class[self._real],
+            shape.of_means,
         )
 
     def measures(self, unit: Unit, shape: Shape) -> bool:

@@ -65,24 +65,24 @@ class Examiner:
 
     @cached_property
     def _as_written(self) -> list[tuple[Unit, Shape]]:
-        found = []
-        for unit in self.units:
-            used, of_class = _distinct(unit.labels)
-            found.append(
-                (
-                    unit,
-                    Shape.of(
-                        self.classes, np.nan_to_num(_table(unit, used)), of_class, unit.item is None
-                    ),
-                )
-            )
-        return found
+        return [
+            (unit, self._shape(unit, unit.labels, _table(unit, _distinct(unit.labels)[0]), []))
+            for unit in self.units
+        ]
+
+    def _shape(
+        self, unit: Unit, labels: tuple[str, ...], table: Floats, edited: list[str]
+    ) -> Shape:
+        used, of_class = _distinct(labels)
+        forms = [{} if label in edited else unit.forms[label] or {} for label in used]
+        constants = np.array([form.get(CONSTANT, 0.0) for form in forms])
+        return Shape.of(self.classes, np.nan_to_num(table), constants, of_class, unit.item is None)
 
     @cached_property
     def ordered_share(self) -> float:
         """The share of items with an effect that have any order constraint."""
         checks = [
-            check_order(unit, shape, _offsets(unit, shape, unit.labels), set(), monotone=False)
+            check_order(unit, shape, set(), monotone=False)
             for unit, shape in self._as_written
             if unit.item is not None and len(shape.table) > 1
         ]
@@ -140,22 +140,21 @@ class Examiner:
             LOG if shape.table[:, tied].any() or (bounded and len(shape.table) > 2) else unit.link
         )
 
-    def order(self, unit: Unit, shape: Shape, labels: tuple[str, ...], monotone: bool) -> Order:
+    def order(self, unit: Unit, shape: Shape, monotone: bool) -> Order:
         tied = set(self.context.tied)
         if self.link_of(unit, shape) is LOG:
             tied |= set(
                 compress(unit.parameters, np.abs(shape.effects[shape.groups.order > 1]).sum(axis=0))
             )
-        return check_order(unit, shape, _offsets(unit, shape, labels), tied, monotone)
+        return check_order(unit, shape, tied, monotone)
 
     def _reading(
         self, unit: Unit, labels: tuple[str, ...], written: Floats, table: Floats
     ) -> Reading:
-        used, of_class = _distinct(labels)
+        used = _distinct(labels)[0]
         edited = list(compress(used, (written != table).sum(axis=1) * (table is not written)))
-        shape = Shape.of(self.classes, np.nan_to_num(table), of_class, unit.item is None)
-        unedited = tuple(REFERENCE if label in edited else label for label in labels)
-        order = None if unit.item is None else self.order(unit, shape, unedited, self.monotone)
+        shape = self._shape(unit, labels, table, edited)
+        order = None if unit.item is None else self.order(unit, shape, self.monotone)
         reading = Reading(
             unit,
             labels,
@@ -275,13 +274,6 @@ class Examiner:
             written, by_label, np.array([name in unit.forms for name in unit.parameters]), editable
         ):
             yield self._reading(unit, labels, written, table)
-
-
-def _offsets(unit: Unit, shape: Shape, labels: tuple[str, ...]) -> Floats:
-    """The constant in each group's equation."""
-    offsets = np.zeros(len(shape.table))
-    offsets[shape.groups.of_class] = [(unit.forms.get(k) or {}).get(CONSTANT, 0.0) for k in labels]
-    return offsets
 
 
 def _distinct(labels: tuple[str, ...]) -> tuple[list[str], Ints]:

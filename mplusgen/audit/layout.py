@@ -7,6 +7,7 @@ from typing import Any
 from mplusgen.audit.context import Context
 from mplusgen.audit.edits import block_of, renamed, rewritten
 from mplusgen.errors import listed
+from mplusgen.mplus.syntax.profiles import constrains_items
 from mplusgen.mplus.syntax.program import Program
 from mplusgen.mplus.syntax.source import Edit, Fault
 from mplusgen.mplus.syntax.statements import Statement
@@ -27,8 +28,7 @@ def class_faults(context: Context) -> Iterator[Fault]:
     reported = [fault for fault in program.faults if fault.finding.code == "class-count"]
     # A plain latent class model may well leave blocks out.
     if not blocks or not (
-        reported
-        or (absent and any(slot.named for slot in program.thresholds[0]) and program.relations)
+        reported or (absent and constrains_items(program, context.resolved.definitions))
     ):
         yield from reported
         return

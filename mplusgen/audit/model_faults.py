@@ -215,7 +215,7 @@ def _order_overall(examiner: Examiner, readings: list[Reading]) -> Iterator[Faul
     )
     edits = []
     for reading in items if context.monotone and context.program.relations else []:
-        order = examiner.order(reading.unit, reading.shape, reading.labels, monotone=True)
+        order = examiner.order(reading.unit, reading.shape, monotone=True)
         texts = [str(bound(order.columns[:-1], row[:-1], row[-1])) for row in order.missing]
         edits += (
             appended(context.source, anchor(examiner, reading.unit, last=True), *texts)

@@ -49,14 +49,14 @@ def _distinct(rows: Iterable[Floats]) -> dict[Key, Floats]:
     return {_key(row): row for row in rows if row[:-1].any()}
 
 
-def check_order(unit: Unit, shape: Shape, offsets: Floats, tied: set[str], monotone: bool) -> Order:
-    """`offsets` are the groups' constants. Without `monotone`, no constraint is missed."""
+def check_order(unit: Unit, shape: Shape, tied: set[str], monotone: bool) -> Order:
+    """Without `monotone`, no constraint is missed."""
     others = [
         name for _, form in unit.bounds for name in form if name and name not in unit.parameters
     ]
     columns = [*unit.parameters, *dict.fromkeys(others), CONSTANT]
     table = np.zeros((len(shape.table), len(columns)))
-    table[:, : len(unit.parameters)], table[:, -1] = shape.table, offsets
+    table[:, : len(unit.parameters)], table[:, -1] = shape.table, shape.constants
     one = np.eye(len(columns))[-1]
     lower, upper = shape.groups.steps.T
     rises = _distinct(table[upper] - table[lower])

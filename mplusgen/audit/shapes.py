@@ -98,20 +98,28 @@ def same_span(a: Floats, b: Floats) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Shape:
-    """`table` is groups by parameters. Class means have no intercept: only differences count."""
+    """`table` is groups by parameters, and `constants` are what each group adds to its terms.
+
+    Class means have no intercept: only differences count.
+    """
 
     groups: Groups
     table: Floats
+    constants: Floats
     of_means: bool
 
     @classmethod
-    def of(cls, classes: Classes, by_label: Floats, label_of_class: Ints, of_means: bool) -> Shape:
-        rows = [row.tobytes() for row in by_label + 0.0]
+    def of(
+        cls, classes: Classes, by_label: Floats, constants: Floats, of_class: Ints, of_means: bool
+    ) -> Shape:
+        """`by_label` and `constants` have a row for each label, and `of_class` points at those."""
+        whole = np.column_stack([by_label, constants * (not of_means)]) + 0.0
+        rows = [row.tobytes() for row in whole]
         first = {row: k for k, row in reversed(list(enumerate(rows)))}
-        groups = classes.grouping(np.array([first[row] for row in rows])[label_of_class])
-        table = np.zeros((len(groups.patterns), by_label.shape[1]))
-        table[groups.of_class] = by_label[label_of_class]
-        return cls(groups, table, of_means)
+        groups = classes.grouping(np.array([first[row] for row in rows])[of_class])
+        table = np.zeros((len(groups.patterns), whole.shape[1]))
+        table[groups.of_class] = whole[of_class]
+        return cls(groups, table[:, :-1], table[:, -1], of_means)
 
     @cached_property
     def effects(self) -> Floats:
@@ -141,13 +149,14 @@ class Shape:
 
     @cached_property
     def regular(self) -> bool:
-        """Whether this is an LCDM with some terms left out or held equal, or DINO."""
+        """Whether this is an LCDM with some terms left out or held equal, DINO, or guess = slip."""
         tied = {
             (order, row.tobytes())
             for order, row in zip(self.groups.order, self.effects, strict=True)
             if row.any()
         }
-        return self.by_any or self.rank == len(tied)
+        mirrored = len(self.table) == 2 and not self.of_means and not self.table.sum(axis=0).any()
+        return self.by_any or mirrored or self.rank == len(tied)
 
     @cached_property
     def usual(self) -> bool:

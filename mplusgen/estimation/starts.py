@@ -11,14 +11,11 @@ from mplusgen.estimation.likelihood import distinct_rows
 from mplusgen.inputs.responses import MISSING, Responses
 from mplusgen.model.links import expit, logit, softmax
 from mplusgen.model.model import Model
+from mplusgen.model.specification import Specification
 
 
 def starts(model: Model, responses: Responses, seed: int) -> Iterator[Floats]:
-    """The model's own start values if it has them all, a sensible start, then random ones."""
-    if all(parameter.start is not None for parameter in model.parameters):
-        written = model.logits(np.array([parameter.start for parameter in model.parameters]))
-        if np.isfinite(written).all():
-            yield written
+    """The model's own start values if it has any, a sensible start, then random ones."""
     random = np.random.default_rng(seed)
     right, asked = (
         responses.mass @ each for each in (responses.values == 1, responses.values != MISSING)
@@ -27,7 +24,11 @@ def starts(model: Model, responses: Responses, seed: int) -> Iterator[Floats]:
     shape, even = (len(model.items), 1), np.zeros(model.n_classes)
     # A little noise, since EM cannot leave a start that treats two attributes alike.
     effects = random.uniform(0.95, 1.05, (shape[0], len(model.attributes)))
-    yield _by_cell(model, easiness + 2.5 * (_mastery(model, effects) - 0.5), even)
+    sensible = _by_cell(model, easiness + 2.5 * (_mastery(model, effects) - 0.5), even)
+    yield from _written(model, sensible)
+    yield sensible
+    # Syntax for two classes may well mean the first to be the higher.
+    unordered = len(model.attributes) == 1 and not isinstance(model.source, Specification)
     # Classes that no item tells apart start, and so end, with equal shares and not random ones.
     kind = distinct_rows(model.cells.T)[1]
     mastered = model.profiles.sum(axis=1)
@@ -35,7 +36,7 @@ def starts(model: Model, responses: Responses, seed: int) -> Iterator[Floats]:
         classes = np.log(random.gamma(2, size=model.n_classes))[kind]
         mastery = _mastery(model, random.exponential(size=effects.shape))
         # Each family finds maxima that the others seldom do.
-        if model.q is None:
+        if model.q is None or (unordered and turn % 3):
             table: Floats = easiness + random.normal(0, 1.5, model.cells.shape)
         elif turn % 2 == 0:
             guess, top = random.uniform(0.05, 0.4, shape), random.uniform(0.6, 0.95, shape)
@@ -48,6 +49,20 @@ def starts(model: Model, responses: Responses, seed: int) -> Iterator[Floats]:
                 mastery - (mastery @ softmax(classes))[:, None]
             )
         yield _by_cell(model, table, classes)
+
+
+def _written(model: Model, otherwise: Floats) -> Iterator[Floats]:
+    """The logits that the written start values settle, if they settle any of the items'."""
+    given = [parameter.start for parameter in model.parameters]
+    if all(each is None for each in given):
+        return
+    one, other = (
+        model.logits(np.array([filler if each is None else each for each in given]))
+        for filler in (0.5, 0.3)
+    )
+    settled = np.isfinite(one) & (one == other)
+    if settled[: model.n_cells].any():
+        yield np.where(settled, one, otherwise)
 
 
 def halfway(model: Model, a: Floats, b: Floats) -> Floats:

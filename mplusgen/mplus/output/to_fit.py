@@ -193,7 +193,8 @@ def _fit(listing: Listing, syntax: Syntax) -> ListedFit:
 
 def _signature(listing: Listing, syntax: Syntax) -> Signature | None:
     margins = [categories[-1][0] for _, categories in listing.categories if categories]
-    if len(margins) != len(syntax.model.items) or not np.isfinite(margins).all():
+    whole = len(margins) == len(listing.categories) == len(syntax.model.items)
+    if not whole or not np.isfinite(margins).all():
         return None
     order = _printed_order([name for name, _ in listing.categories], syntax)
     return Signature(listing.whole("n") or 0, tuple(margins[k] for k in order))

@@ -57,6 +57,15 @@ def named_term(label: str) -> tuple[int, ...] | None:
     return tuple(sorted(SYMBOLS.index(symbol) for symbol in match[2]))
 
 
+def constrains_items(program: Program, definitions: Definitions) -> bool:
+    """Whether most items' thresholds have equations or bounds, as those of plain classes do not."""
+    held = definitions.keys() | {
+        name for each in program.relations if each.operator != "=" for name in each.names
+    }
+    rows = program.thresholds
+    return 2 * sum(any(slot.key in held for slot in row) for row in rows) > len(rows)
+
+
 def read_meaning(
     program: Program,
     definitions: Definitions,
@@ -74,7 +83,7 @@ def read_meaning(
     evidence = _evidence(items, pairs)
     plain = Meaning(names, (), np.zeros((program.setup.n_classes, 0), np.int8), None)
     if evidence is None or (
-        not program.relations
+        not constrains_items(program, definitions)
         and q is None
         and notes.profiles is None
         and program.setup.n_classes < 4
