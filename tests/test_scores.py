@@ -151,7 +151,9 @@ def test_tables_of_known_parameters(tmp_path):
     [
         ("item,0,1\ni,.1,.8\nClass proportion,.4,.6", "item,0,1\ni,.1,.8\nproportion,.4,.6"),
         ("00,01,10,11\n.1,.2,.3,.9", "item,00,01,10,11\n1,.1,.2,.3,.9"),
-        ("item,intercept,SE,a,b,a x b\ni,-1,.1,1,2,3", "item,intercept,a,b,a:b\ni,-1,1,2,3"),
+        ("item,intercept,a,b,a x b\ni,-1,1,2,3", "item,intercept,a,b,a:b\ni,-1,1,2,3"),
+        ("item,0,1\nprior_knowledge,.2,.8", "item,0,1\ni,.2,.8"),
+        ('"intercept","a"\n"i",-1.5,2', "item,intercept,a\ni,-1.5,2"),
         ("item,0,11\ni,-1,2", "item,intercept,a\ni,-1,2"),
     ],
 )
@@ -167,6 +169,10 @@ def test_an_ambiguous_parameter_table_is_refused(tmp_path):
     (tmp_path / "p.csv").write_text("item,intercept,a,b,ab\ni,-1,1,2,3")
     with pytest.raises(mg.InputError, match="an attribute or an interaction"):
         mg.score_distribution(tmp_path / "p.csv")
+    for header in ("item,intercept,a,SE", "item,guess,success"):
+        (tmp_path / "p.csv").write_text(header + "\ni" + ",.2" * header.count(","))
+        with pytest.raises(mg.InputError):
+            mg.score_distribution(tmp_path / "p.csv")
     (tmp_path / "p.csv").write_text("item,00,01,10,11\ni,.1,.2,.3,.9")
     with pytest.raises(mg.InputError, match="--hierarchy"):
         mg.score_distribution(tmp_path / "p.csv", hierarchy="A1 -> A2")

@@ -17,8 +17,12 @@ from mplusgen.model.links import expit
 from mplusgen.model.rules import ItemDesign, contains
 
 _PROFILE = re.compile(r"(?i:p_?|profile ?)?[('\[]?([01]+)[)\]]?")
+_GATES = re.compile(r"(?i)g(uess(ing)?)?,s(lip(ping|page)?)?")
 _FIRST_VALUE = re.compile(rf"{_PROFILE.pattern}|(?i:intercept|guess(ing)?|slip(ping)?|[gs])")
-_PROPORTIONS = re.compile(r"(?i).*(proportion|prior|prevalence|class (prob|size|share|weight)).*")
+_PROPORTIONS = re.compile(
+    r"(?i)((latent )?class|profile|mixing)?[ _.]?"
+    r"(proportions?|priors?|prevalences?|shares?|sizes?|weights?|probabilit(y|ies))"
+)
 _STANDARD_ERROR = re.compile(r"(?i)(.*[ _.(])?(s\.?e\.?|st(an)?d(ard)?\.? ?err(or)?)([ _.()].*)?")
 
 
@@ -31,7 +35,7 @@ def read_item_bank(source: TableSource, spec: Spec) -> ItemBank:
         bank = _by_profile(
             table.name, items, [match[1] for match in patterns if match], values, spec
         )
-    elif {heading.lower()[:1] for heading in headings} == {"g", "s"} and len(headings) == 2:
+    elif _GATES.fullmatch(",".join(sorted(headings, key=str.lower))):
         bank = _by_gate(
             table.name, items, values[:, np.argsort([h.lower() for h in headings])], spec
         )
@@ -52,10 +56,10 @@ def read_item_bank(source: TableSource, spec: Spec) -> ItemBank:
 
 
 def _cells(table: Table) -> tuple[list[str], list[str], Floats]:
-    """The items, the headings and the numbers. Columns of standard errors are passed over."""
+    """The items, the headings and the numbers."""
     header = table.header or [""]
     named = not _FIRST_VALUE.fullmatch(header[0])
-    columns = [k for k in range(named, len(header)) if not _STANDARD_ERROR.fullmatch(header[k])]
+    columns = list(range(named, len(header)))
     rows = [
         (line, cells + [""] * table.width) for line, cells in table.rows if "".join(cells).strip()
     ]
@@ -128,6 +132,8 @@ def _by_profile(
     if len(set(patterns)) < len(patterns):
         raise InputError(f"{name} has two columns for one profile.")
     shares = np.array([_PROPORTIONS.fullmatch(item) is not None for item in items])
+    if shares.sum() > 1:
+        raise InputError(f"{name} has more than one row that is named like class proportions.")
     proportions = values[shares][0] if shares.any() else None
     if proportions is not None and not (
         np.all(proportions >= 0) and abs(proportions.sum() - 1) < 0.02
@@ -175,6 +181,21 @@ def _by_gate(name: str, items: list[str], values: Floats, spec: Spec) -> ItemBan
     )
 
 
+def _refuse_doubtful(name: str, attributes: tuple[str, ...]) -> None:
+    """Without a Q-matrix any heading would pass for an attribute."""
+    if errors := list(filter(_STANDARD_ERROR.fullmatch, attributes)):
+        raise InputError(
+            f"In {name}, {errors[0]!r} could be an attribute or standard errors. Remove the column,"
+            " or give the attributes with --q."
+        )
+    for a, b in permutations(attributes, 2):
+        if joined := {a + mark + b for mark in ("", "_", ".", "x", " ")} & set(attributes):
+            raise InputError(
+                f"In {name}, {joined.pop()!r} could be an attribute or an interaction. Head an "
+                f"interaction {a}:{b}, or give the attributes with --q."
+            )
+
+
 def _by_terms(
     name: str, items: list[str], headings: list[str], values: Floats, spec: Spec
 ) -> ItemBank:
@@ -199,12 +220,8 @@ def _by_terms(
                 "table is headed by profiles (000, 001, ...), by logit terms (intercept, a, b, "
                 "a:b), or by guess and slip."
             )
-        for a, b in permutations(attributes, 2) if spec.q is None else ():
-            if joined := {a + mark + b for mark in ("", "_", ".", "x", " ")} & set(attributes):
-                raise InputError(
-                    f"In {name}, {joined.pop()!r} could be an attribute or an interaction. Head an "
-                    f"interaction {a}:{b}, or give the attributes with --q."
-                )
+        if spec.q is None:
+            _refuse_doubtful(name, attributes)
         terms = [[matching(part, attributes)[0] for part in each] for each in parts]
     if spec.rule not in (None, "lcdm", "crum"):
         raise InputError(

@@ -183,6 +183,11 @@ def _headed(name: str, rows: Iterator[Row], delimiter: str) -> Table:
     if not width:
         raise InputError(f"{name} is empty.")
     at = next(k for k, (_, cells) in enumerate(top) if _reach(cells) == width)
+    decimals = any(number(cell) and binary(cell) is None and "." in cell for cell in top[at][1])
+    if at and decimals and _reach(top[at - 1][1]) == width - 1:
+        # R leaves the heading of its row names out.
+        at -= 1
+        top[at][1].insert(0, "")
     return Table(
         name,
         [clean(cell) for cell in top[at][1][:width]],
