@@ -199,3 +199,11 @@ def test_what_the_q_matrix_cannot_identify_is_named_first(tmp_path):
     )
     assert "a, b, d" in found["identical-profiles"]
     assert mg.generate(ECPE_Q, tmp_path / "m.inp").findings == ()
+
+
+def test_a_constant_item_adds_nothing_to_m2():
+    q, answers = pd.read_csv(ECPE_Q, index_col=0), pd.read_csv(ECPE_DATA).assign(E1=1)
+    fits = [mg.fit(each, answers, starts=1) for each in (q, q.drop("E1"))]
+    kept, dropped = map(mg.m2, fits)
+    assert (kept.statistic, kept.df) == (pytest.approx(dropped.statistic, abs=0.01), dropped.df)
+    assert len(mg.item_fit(fits[0]).pairs) == len(mg.item_fit(fits[1]).pairs)

@@ -71,9 +71,8 @@ def m2(fit: Fit) -> M2:
     def limit(level: float) -> float:
         return rmsea(chndtrinc(statistic, df, level)) if chndtr(statistic, df, 0.0) > level else 0.0
 
-    incomplete = moments.people.min() < moments.people.max() or count < math.comb(
-        len(data.items) + 1, 2
-    )
+    possible = math.comb(int(moments.varied.sum()) + 1, 2)
+    incomplete = moments.people.min() < moments.people.max() or count < possible
     note = "This assumes that answers are missing completely at random or by booklet design."
     return M2(
         statistic=statistic,
@@ -84,6 +83,6 @@ def m2(fit: Fit) -> M2:
         srmsr=srmsr,
         moments=count,
         rank=rank,
-        df_by_count=count - fit.n_parameters,
+        df_by_count=count - moments.n_parameters,
         note=note if incomplete else None,
     )

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
-from mplusgen.arrays import Floats, Ints
+from mplusgen.arrays import Bools, Floats, Ints
 from mplusgen.estimation.boundary import split_space
 from mplusgen.estimation.fit import Fit
 from mplusgen.estimation.likelihood import distinct_answers, spans
 from mplusgen.inputs.responses import MISSING
-from mplusgen.model.links import expit
+from mplusgen.model.links import EMPTY_MEAN, expit
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +21,8 @@ class Moments:
     """Moment m is the chance of answering both `first[m]` and `second[m]` correctly.
 
     The two are one item for a first-order moment. Each moment rests on the people who were given
-    its items, and pairs that nobody was given together are left out.
+    its items, and pairs that nobody was given together are left out. So are constant items, whose
+    moments only repeat the others.
     """
 
     fit: Fit
@@ -39,9 +41,35 @@ class Moments:
         return seen, both, one
 
     @cached_property
+    def varied(self) -> Bools:
+        """The items that have both right and wrong answers."""
+        values = self.fit.data.values[self.fit.data.mass > 0]
+        return np.asarray((values == 1).any(axis=0) & (values == 0).any(axis=0))
+
+    @property
+    def n_parameters(self) -> int:
+        """The fit's, less those of constant items."""
+        constant = set(compress(self.fit.model.items, ~self.varied))
+        own = sum(each.item in constant for each in self.fit.model.parameters)
+        return self.fit.n_parameters - own
+
+    @cached_property
     def _items(self) -> tuple[Ints, Ints]:
-        first, second = np.nonzero(np.triu(self.tables[0] > 0))
+        kept = (self.tables[0] > 0) & np.outer(self.varied, self.varied)
+        first, second = np.nonzero(np.triu(kept))
         return first, second
+
+    @cached_property
+    def _shares(self) -> Floats:
+        """The proportions, with 0 for each class that a mean fixed far down rules out.
+
+        Its one person in a million would otherwise seem to identify further parameters.
+        """
+        model, fit = self.fit.model, self.fit
+        empty = (fit.logits <= EMPTY_MEAN) & (np.arange(len(fit.logits)) >= model.n_cells)
+        for block in (each for each in model.blocks if empty[each.cells].any()):
+            empty[block.cells] &= ~block.jacobians(fit.estimates[block.parameters])[0].any(axis=1)
+        return np.where(empty[model.n_cells :], 0.0, fit.proportions)
 
     @property
     def first(self) -> Ints:
@@ -121,7 +149,7 @@ class Moments:
 
     def by_probabilities(self) -> Floats:
         """The derivatives of `implied` by each cell's probability, then each class's proportion."""
-        model, shares = self.fit.model, self.fit.proportions
+        model, shares = self.fit.model, self._shares
         rows = np.arange(len(self.first))[:, None] * model.n_cells
         pair = (self.first != self.second)[:, None]
         size = len(rows) * model.n_cells
@@ -139,7 +167,7 @@ class Moments:
 
         That spans what the derivatives by parameters span, and stays well scaled near a bound.
         """
-        model, values, shares = self.fit.model, self.fit.estimates, self.fit.proportions
+        model, values, shares = self.fit.model, self.fit.estimates, self._shares
         p = expit(self.fit.logits[: model.n_cells])
         slope = np.concatenate([p * (1 - p), shares])
         by_probabilities = self.by_probabilities()

@@ -34,8 +34,8 @@ def whitened(moments: Moments) -> Whitened | str:
         return (
             "it assumes a simple random sample, and these data have sampling weights or clusters."
         )
-    if fit.n_parameters > count:
-        return f"the model has {fit.n_parameters} parameters for only {count} moments."
+    if moments.n_parameters > count:
+        return f"the model has {moments.n_parameters} parameters for only {count} moments."
     if count > MAX_MOMENTS:
         return f"the test has {count:,} moments, and the limit is {MAX_MOMENTS:,} (154 items)."
     # NumPy's and SciPy's threads would wait on each other for longer than a short test takes.
@@ -49,7 +49,7 @@ def whitened(moments: Moments) -> Whitened | str:
                 moments.covariance().T, lower=True, overwrite_a=True, check_finite=False
             )
         except LinAlgError:
-            return "the moments' covariance is singular, as it is when items repeat or never vary."
+            return "the moments' covariance is singular, as it is when items repeat each other."
         columns = np.column_stack([left[:, :rank], moments.observed - moments.implied])
         columns = solve_triangular(root, columns, lower=True, check_finite=False)
         basis, residuals = np.linalg.qr(columns[:, :-1])[0], columns[:, -1]

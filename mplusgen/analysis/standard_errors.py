@@ -42,6 +42,8 @@ class StandardErrors(Analysis):
 def standard_errors(fit: Fit, kind: Kind, scale: str) -> StandardErrors:
     if scale not in SCALES:
         raise InputError(f"{scale!r} is not a scale. Choose from {', '.join(SCALES)}.")
+    if not fit.model.n_parameters:
+        raise InputError("Every parameter of this model is fixed, so there are no standard errors.")
     covariance = fit.covariance(kind)
     items, labels, estimates, rows = zip(*quantities(fit, scale), strict=True)
     gradients = np.array(rows)

@@ -125,5 +125,7 @@ def with_own_data(
 
 
 def mistakes(fit: Fit) -> tuple[Finding, ...]:
-    """Warnings that a fit's syntax was mistyped. They go with each result that people act on."""
-    return tuple(each for each in fit.findings if each.code == "mistyped-model")
+    """Warnings that a fit is not what it seems. They go with each result that people act on."""
+    return tuple(
+        each for each in fit.findings if each.code in ("mistyped-model", "reversed-attribute")
+    )

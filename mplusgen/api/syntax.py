@@ -10,6 +10,7 @@ from mplusgen.audit.verify import Verification, verify_source
 from mplusgen.errors import InputError, ModelError
 from mplusgen.estimation.fit import Fit
 from mplusgen.estimation.maximise import Progress
+from mplusgen.estimation.orientation import reversal_findings
 from mplusgen.findings import has_error
 from mplusgen.inputs.export import write_table
 from mplusgen.inputs.files import PathLike, read_text, refuse_overwriting, write_text
@@ -56,7 +57,9 @@ def read(path: PathLike, *, q: TableSource | None = None) -> ListedFit | Output:
     if not isinstance(found, ListedFit):
         return found
     model, warnings = as_meant(found.model, found.syntax.program.source, stated)
-    return replace(found, model=model, findings=warnings + found.findings)
+    return replace(
+        found, model=model, findings=warnings + reversal_findings(found) + found.findings
+    )
 
 
 def usable(found: ListedFit | Output) -> ListedFit:

@@ -8,7 +8,7 @@ from mplusgen.arrays import Ints
 from mplusgen.audit.context import Context, lattice
 from mplusgen.audit.shapes import Classes, Shape, same_span
 from mplusgen.audit.units import Unit
-from mplusgen.model.links import LOG, Link
+from mplusgen.model.links import LOG, Link, expit
 from mplusgen.model.rules import ItemDesign, contains
 from mplusgen.model.specification import structure_order
 
@@ -91,6 +91,10 @@ class Aim:
             classes.hierarchy,
         )
         expected = design.matrix[design.cell_of_group[design.group_of(classes.profiles)]]
+        if not shape.rank:
+            fixed = design.rule.link.apply(expit(shape.constants))[shape.groups.of_class]
+            # Fixed values are rounded, so they need only come near the rule.
+            return bool(np.abs(expected @ np.linalg.lstsq(expected, fixed)[0] - fixed).max() < 0.02)
         table = shape.by_class()
         if link is LOG:
             table = contains(classes.profiles, shape.groups.patterns[shape.groups.order <= 1])

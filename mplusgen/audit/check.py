@@ -14,6 +14,7 @@ from mplusgen.audit.verify import Verification, verify_source
 from mplusgen.errors import MplusgenError
 from mplusgen.estimation.fit import Fit
 from mplusgen.estimation.maximise import Progress, maximise
+from mplusgen.estimation.orientation import reversal_findings
 from mplusgen.findings import Finding, has_error, worst_first
 from mplusgen.inputs.responses import Responses
 from mplusgen.inputs.spec import Spec
@@ -101,7 +102,7 @@ def check_output(
         fit = replace(fit, responses=responses)
         absolute, cost = m2(fit), _cost(native, verification, starts, seed)
     messages = [each for each in fit.findings if each.code != "mplus-long-line"]
-    every = worst_first([*result.findings(), *remarks, *messages])
+    every = worst_first([*result.findings(), *remarks, *reversal_findings(fit), *messages])
     return Check(fit, result, absolute, cost, every)
 
 

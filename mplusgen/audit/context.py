@@ -14,6 +14,7 @@ from mplusgen.inputs.qmatrix_table import read_qmatrix
 from mplusgen.inputs.spec import Spec
 from mplusgen.model.algebra import CONSTANT, Expander
 from mplusgen.model.hierarchy import Hierarchy
+from mplusgen.model.links import EMPTY_MEAN
 from mplusgen.model.qmatrix import QMatrix
 from mplusgen.model.rules import Rule
 from mplusgen.mplus.syntax.annotations import Annotations, read_annotations
@@ -71,7 +72,7 @@ class Context:
         """The classes that may hold people. A mean fixed far down rules a profile out."""
         forms = [self.full.affine(slot.expression) for slot in self.program.means]
         emptied = [
-            form is not None and form.keys() == {CONSTANT} and form[CONSTANT] <= -10
+            form is not None and form.keys() == {CONSTANT} and form[CONSTANT] <= EMPTY_MEAN
             for form in forms
         ]
         return ~np.array([*emptied, False])

@@ -84,7 +84,7 @@ class Examiner:
         checks = [
             check_order(unit, shape, set(), monotone=False)
             for unit, shape in self._as_written
-            if unit.item is not None and len(shape.table) > 1
+            if unit.item is not None and len(shape.table) > 1 and shape.rank
         ]
         having = [
             bool(check.kept or any(reverse for _, _, reverse in check.replaced)) for check in checks

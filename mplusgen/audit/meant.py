@@ -41,5 +41,6 @@ def as_meant(model: Model, source: Source, q: QMatrix | None) -> tuple[Model, tu
         entries = aligned(q, model.items).entries
     elif found is not None and len(found.q.attributes) == len(model.attributes):
         profiles = np.array([list(profile) for profile in found.profiles], dtype=int)
-        entries = found.q.entries[:, matched((2.0 * profiles.T - 1) @ (2 * model.profiles - 1))]
+        agreement = (2.0 * profiles.T - 1) @ (2 * model.profiles - 1)
+        entries = found.q.entries[:, matched(np.abs(agreement))]
     return replace(model, q=replace(model.q, entries=entries)), warnings

@@ -207,7 +207,7 @@ def _order_overall(examiner: Examiner, readings: list[Reading]) -> Iterator[Faul
             mend="Remove them all.",
             edits=edits,
         )
-    if share >= 0.5 or context.monotone is False:
+    if share >= 0.5 or context.monotone is False or not any(each.shape.rank for each in items):
         return
     message = (
         f"{'Most items have' if share else 'The model has'} no order constraints, so mastery may "

@@ -139,7 +139,7 @@ class Shape:
     @cached_property
     def by_any(self) -> bool:
         """Whether mastering any one attribute has the whole effect, as in DINO."""
-        masters = self.table[self.groups.any]
+        masters = np.column_stack([self.table, self.constants])[self.groups.any]
         return (
             not self.of_means
             and np.sum(self.groups.order == 1) > 1

@@ -64,6 +64,8 @@ def rule_of(examiner: Examiner, reading: Reading) -> str | None:
 def rule_title(examiner: Examiner, reading: Reading) -> str:
     if len(reading.shape.table) == 1 and not np.isnan(reading.table).any():
         return "an intercept alone"
+    if not reading.table.any():
+        return "fixed values"
     rule = rule_of(examiner, reading)
     return (
         rule_named(rule).title

@@ -26,6 +26,7 @@ from mplusgen.mplus.syntax.to_model import altering, refusal
 from mplusgen.results import Result, Section, finding_sections
 
 _TEXT = ("line-too-long", "long-comment", "missing-semicolon")
+_INFERRED = ("attributes", "profiles", "q", "hierarchy", "rules", "structure", "monotone")
 _LAYOUT = ("class-count", "unknown-variable", "extra-threshold")
 
 
@@ -59,6 +60,12 @@ class Verification(Result):
             )
         )
 
+    def __getattr__(self, name: str) -> Any:
+        """The keys of the inferred model are attributes too."""
+        if name not in _INFERRED:
+            raise AttributeError(name)
+        return self.to_dict()[name]
+
     def to_dict(self) -> dict[str, Any]:
         found = self.inferred
         return {
@@ -66,7 +73,7 @@ class Verification(Result):
             "complete": self.complete,
             "attributes": found and found.q.attributes,
             "profiles": found and found.profiles,
-            "q": found and dict(zip(found.q.items, found.q.entries, strict=True)),
+            "q": found and dict(zip(found.q.items, found.q.entries.tolist(), strict=True)),
             "hierarchy": found and found.hierarchy,
             "rules": found and dict(zip(found.q.items, found.rules, strict=True)),
             "structure": found and found.structure,

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import replace
-from itertools import chain, compress, islice
+from itertools import chain, islice
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from mplusgen.estimation.em import EM, TOLERANCE, Solution
 from mplusgen.estimation.fit import Fit, Search
 from mplusgen.estimation.likelihood import Likelihood, loglikelihood
 from mplusgen.estimation.mstep import has_mstep
+from mplusgen.estimation.orientation import oriented, reversal_findings
 from mplusgen.estimation.sqp import SQP
 from mplusgen.estimation.starts import halfway
 from mplusgen.estimation.starts import starts as start_points
@@ -65,6 +66,7 @@ def maximise(
             value = loglikelihood(model, np.nan_to_num(model.logits(best.values)), responses)
             if value > best.loglikelihood - 1e-4 and not np.any(model.slack(best.values) < -1e-6):
                 break
+    model = oriented(model, best.values)
     fit = Fit(model, best.values, "native", responses.n, value, best.converged, responses, search)
     return replace(
         fit, findings=tuple(_findings(fit, search, responses)), scaled_tests=responses.is_complex
@@ -153,7 +155,6 @@ class _Searcher:
 
 
 def _findings(fit: Fit, search: Search, responses: Responses) -> Iterator[Finding]:
-    model = fit.model
     if not fit.converged:
         yield Finding(
             "not-converged",
@@ -169,24 +170,7 @@ def _findings(fit: Fit, search: Search, responses: Responses) -> Iterator[Findin
             "maximum may exist.",
             mend=f"Try more starts (--starts {5 * search.starts}), or a simpler model.",
         )
-    if model.q is not None:
-        levels = np.where(
-            model.profiles.T == 1,
-            1 / np.maximum(model.profiles.sum(axis=0), 1)[:, None],
-            -1 / np.maximum((1 - model.profiles).sum(axis=0), 1)[:, None],
-        )
-        effects = (fit.success @ levels.T * model.q.entries).sum(axis=0)
-        for attribute in compress(model.attributes, effects < -1e-6):
-            message = (
-                f"Masters of {attribute} do worse on its items than non-masters, so read its 1 as "
-                "non-mastery."
-            )
-            yield Finding(
-                "reversed-attribute",
-                "warning",
-                message,
-                mend="Use the order constraints, and check the scoring.",
-            )
+    yield from reversal_findings(fit)
     if blank := int(np.sum(~responses.answered)):
         message = f"{blank} respondent(s) answered no item, and are not counted in N."
         yield Finding("no-answers", "note", message)

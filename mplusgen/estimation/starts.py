@@ -35,6 +35,8 @@ def starts(model: Model, responses: Responses, seed: int) -> Iterator[Floats]:
     for turn in count():
         classes = np.log(random.gamma(2, size=model.n_classes))[kind]
         mastery = _mastery(model, random.exponential(size=effects.shape))
+        if not model.is_oriented and turn % 4 > 1:
+            mastery = 1 - mastery
         # Each family finds maxima that the others seldom do.
         if model.q is None or (unordered and turn % 3):
             table: Floats = easiness + random.normal(0, 1.5, model.cells.shape)

@@ -20,6 +20,7 @@ class Equations:
 
     `item_logits` is items by classes. Each of `inequalities` is to be positive.
     `reported` names the defined labels that are of interest beside the free ones.
+    Without `oriented`, nothing says which end of an attribute is mastery.
     """
 
     free: tuple[Parameter, ...]
@@ -28,3 +29,4 @@ class Equations:
     class_logits: tuple[Expr, ...]
     inequalities: tuple[Expr, ...] = ()
     reported: tuple[str, ...] = ()
+    oriented: bool = True

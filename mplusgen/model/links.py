@@ -9,6 +9,7 @@ from mplusgen.arrays import Floats
 
 # Estimated probabilities stay within this many logits of even odds, so every number is finite.
 LOGIT_LIMIT = 15.0
+EMPTY_MEAN = -10.0  # a class whose mean is fixed at or below this is meant to be empty
 SMALLEST = float(1 / (1 + np.exp(LOGIT_LIMIT)))
 
 

@@ -51,6 +51,10 @@ class Model(Result):
     def n_classes(self) -> int:
         return int(self.cells.shape[1])
 
+    @property
+    def is_oriented(self) -> bool:
+        return isinstance(self.source, Specification) or self.source.oriented
+
     @cached_property
     def n_cells(self) -> int:
         return int(self.cells.max()) + 1

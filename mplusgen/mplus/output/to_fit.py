@@ -14,6 +14,7 @@ import pandas as pd
 from mplusgen.arrays import Floats
 from mplusgen.errors import InputError, ModelError, MplusgenError
 from mplusgen.estimation.fit import Fit, parameter_frame
+from mplusgen.estimation.orientation import oriented
 from mplusgen.estimation.signature import Signature
 from mplusgen.findings import Finding
 from mplusgen.inputs.files import PathLike, read_text
@@ -55,6 +56,14 @@ class ListedFit(Fit):
     def posteriors(self) -> pd.DataFrame | None:
         """The class probabilities in the SAVEDATA file, if it is there, under the user's IDs."""
         return saved_posteriors(self.syntax, self.listing)
+
+    @property
+    def thresholds(self) -> pd.DataFrame | None:
+        return self.tables().get("thresholds")
+
+    @property
+    def new_parameters(self) -> pd.DataFrame | None:
+        return self.tables().get("new_parameters")
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return {
@@ -157,6 +166,7 @@ def _fit(listing: Listing, syntax: Syntax) -> ListedFit:
     if not np.isfinite(model.logits(values)).all():
         raise ModelError("Its equations are not defined at its printed estimates.")
 
+    model = oriented(model, values)
     listed = [rows[each.label] for each in (*model.parameters, *model.derived)]
     errors = np.array([row.se for row in listed])
     stated = parameter_frame(
@@ -187,7 +197,7 @@ def _fit(listing: Listing, syntax: Syntax) -> ListedFit:
         stated_scaling=listing.statistics.get("scaling"),
         stated_signature=_signature(listing, syntax),
         listing=listing,
-        syntax=syntax,
+        syntax=replace(syntax, model=model),
     )
 
 

@@ -80,7 +80,7 @@ def read_meaning(
         q = aligned(q, notes.items, program.setup.items)
     names = notes.items if q is None or q.items[0] == "1" else q.items
     pairs = _ordered_cells(program, items, expander)
-    evidence = _evidence(items, pairs)
+    evidence = _evidence(items, pairs, notes.profiles)
     plain = Meaning(names, (), np.zeros((program.setup.n_classes, 0), np.int8), None)
     if evidence is None or (
         not constrains_items(program, definitions)
@@ -195,11 +195,13 @@ def _ordered_cells(
     return found
 
 
-def _evidence(items: list[_Item], pairs: list[list[tuple[int, int]]]) -> Evidence | None:
+def _evidence(
+    items: list[_Item], pairs: list[list[tuple[int, int]]], commented: Ints | None
+) -> Evidence | None:
     """The sets of classes in which each effect is present, none holding the lowest class."""
     raw: list[Bools] = []
     n_classes = len(items[0].of_class)
-    height, breadth = np.zeros(n_classes), np.zeros(n_classes)
+    height, breadth, anchored = np.zeros((3, n_classes))
     for item, ordered in zip(items, pairs, strict=True):
         above = np.eye(len(item.forms), dtype=bool)
         for lower, upper in ordered:
@@ -209,7 +211,10 @@ def _evidence(items: list[_Item], pairs: list[list[tuple[int, int]]]) -> Evidenc
             )
         labels = list(dict.fromkeys(label for form in item.forms for label in form if label))
         table = np.array([[form.get(label, 0.0) for form in item.forms] for label in labels])
-        breadth += np.array([len(form) for form in item.forms])[item.of_class]
+        if labels:
+            breadth += np.array([len(form) for form in item.forms])[item.of_class]
+        else:
+            anchored += np.array([form.get(CONSTANT, 0.0) for form in item.forms])[item.of_class]
         if len(item.forms) == 2:
             sets = np.array([[True, False]]) ^ (len(item.forms[0]) <= len(item.forms[1]))
         elif np.count_nonzero(table) > len(labels):
@@ -220,7 +225,9 @@ def _evidence(items: list[_Item], pairs: list[list[tuple[int, int]]]) -> Evidenc
                 above = above @ above
             sets = above if ordered else above[:0]
         raw.append(sets[:, item.of_class])
-    lowest = np.argmin(breadth + height)
+    # Bare labels do not show which end is mastery. Fixed values do, and failing them comments.
+    claimed = np.zeros(n_classes) if commented is None else commented.sum(axis=1)
+    lowest = np.lexsort([claimed, anchored.round(6), breadth + height])[0]
     twins = identical_classes([item.of_class.tolist() for item in items])
     # Where one class is a copy of another, the one that is lost may be the lowest.
     turned = len(twins) != 1 or 2 * sum(splits[:, lowest].sum() for splits in raw) > sum(

@@ -11,7 +11,7 @@ from mplusgen.model.profile_search import identical_classes
 from mplusgen.model.qmatrix import QMatrix
 from mplusgen.mplus.syntax.annotations import Annotations, read_annotations
 from mplusgen.mplus.syntax.definitions import Resolved, resolve, written_starts
-from mplusgen.mplus.syntax.profiles import read_meaning
+from mplusgen.mplus.syntax.profiles import constrains_items, read_meaning
 from mplusgen.mplus.syntax.program import Program, read_program
 from mplusgen.mplus.syntax.source import Fault, Source
 
@@ -40,9 +40,9 @@ def read_syntax(source: Source, q: QMatrix | None = None) -> Syntax:
     if identical_classes(meaning.profiles.T.tolist()):
         # Results are keyed by profile, so classes that share one go by their numbers.
         meaning = replace(meaning, attributes=(), profiles=meaning.profiles[:, :0], q=None)
-    model = from_equations(
-        meaning.items, equations(program, resolved), meaning.attributes, meaning.profiles, meaning.q
-    )
+    oriented = notes.profiles is not None or constrains_items(program, resolved.definitions)
+    stated = replace(equations(program, resolved), oriented=oriented)
+    model = from_equations(meaning.items, stated, meaning.attributes, meaning.profiles, meaning.q)
     return Syntax(program, notes, model)
 
 
