@@ -38,9 +38,9 @@ class Section:
 class Result(ABC):
     """A frozen result. Dataclasses that inherit from it pass `repr=False`."""
 
-    @abstractmethod
     def to_dict(self) -> dict[str, Any]:
         """The keys that `--json` prints. Values may be anything that `plain` accepts."""
+        return dict(vars(self))
 
     @abstractmethod
     def sections(self) -> list[Section]:
@@ -55,7 +55,7 @@ class Result(ABC):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Analysis(Result):
-    """A result whose `findings` are cautions about the fit or the data that it rests on."""
+    """A result whose `findings` are shown after its own sections."""
 
     findings: tuple[Finding, ...] = ()
 

@@ -12,19 +12,18 @@ from mplusgen.estimation.likelihood import modal, posterior_blocks
 from mplusgen.estimation.threads import one_blas_thread
 from mplusgen.findings import Finding
 from mplusgen.inputs.responses import MISSING, Responses
-from mplusgen.results import Result, Section, distinct_headings, finding_sections
+from mplusgen.results import Analysis, Section, distinct_headings
 
 _MOST_POSTERIORS = 10**8
 _SHOWN = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Classification(Result):
+class Classification(Analysis):
     """`people` has a row for each of the data's. `profiles` and `n` count their frequencies."""
 
     people: pd.DataFrame
     profiles: pd.DataFrame
-    findings: tuple[Finding, ...]
 
     @property
     def n(self) -> int:
@@ -36,7 +35,7 @@ class Classification(Result):
     def to_dict(self) -> dict[str, Any]:
         return self.summary() | {"people": self.people}
 
-    def sections(self) -> list[Section]:
+    def own_sections(self) -> list[Section]:
         title = (
             f"The first {_SHOWN} of {len(self.people):,} respondents"
             if len(self.people) > _SHOWN
@@ -46,7 +45,6 @@ class Classification(Result):
         return [
             Section(title, self.people.head(_SHOWN)),
             Section("Most likely profiles", common),
-            *finding_sections(self.findings),
         ]
 
 
@@ -107,4 +105,4 @@ def classify(
             "people": np.bincount(best, responses.frequencies, model.n_classes).astype(int),
         }
     )
-    return Classification(pd.DataFrame(columns, copy=False), counts, findings)
+    return Classification(pd.DataFrame(columns, copy=False), counts, findings=findings)

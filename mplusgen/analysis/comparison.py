@@ -11,7 +11,6 @@ from scipy.special import chdtrc
 
 from mplusgen.analysis.m2 import M2, m2
 from mplusgen.analysis.nesting import Nesting, is_ordered, item_order, nesting
-from mplusgen.analysis.testing import scaled_difference
 from mplusgen.arrays import Floats
 from mplusgen.errors import InputError
 from mplusgen.estimation.fit import Fit
@@ -19,7 +18,7 @@ from mplusgen.estimation.maximise import Progress, maximise
 from mplusgen.estimation.sampling import draw_like
 from mplusgen.findings import Finding
 from mplusgen.inputs.responses import Responses
-from mplusgen.results import Result, Section, finding_sections
+from mplusgen.results import Analysis, Section
 
 _TEST_COLUMNS = [
     "small",
@@ -37,17 +36,13 @@ _BOOTSTRAP_STARTS = 4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison(Result):
+class Comparison(Analysis):
     """`tests` has a row for each pair of models. Its `note` says why a pair has no `p`."""
 
     models: pd.DataFrame
     tests: pd.DataFrame
-    findings: tuple[Finding, ...]
 
-    def to_dict(self) -> dict[str, Any]:
-        return dict(vars(self))
-
-    def sections(self) -> list[Section]:
+    def own_sections(self) -> list[Section]:
         notes = [
             f"{name}: no M2: {note}"
             for name, note in self.models[["model", "note"]].to_numpy()
@@ -66,7 +61,6 @@ class Comparison(Result):
         return [
             Section("Models", self.models.drop(columns="note"), tuple(notes)),
             Section("Likelihood ratio tests", tests if len(tests) else None, tuple(reasons)),
-            *finding_sections(self.findings),
         ]
 
 
@@ -122,7 +116,7 @@ def compare(
     return Comparison(
         pd.DataFrame(rows, dtype=object).astype(numbers),
         pd.DataFrame(tests, dtype=object),
-        tuple(findings),
+        findings=tuple(findings),
     )
 
 
@@ -156,7 +150,7 @@ def _test(
         return untested | {"note": "no p, since only one of the fits allows for clusters."}
     if not (small.scaled_tests or large.scaled_tests):
         return found
-    if (divisor := scaled_difference(small, large)) is None:
+    if (divisor := _scaled_difference(small, large)) is None:
         return untested | {"note": "no p, since the MLR correction is unknown or not credible."}
     scaled = found["statistic"] / divisor
     return found | {
@@ -165,6 +159,18 @@ def _test(
         "scaled_statistic": scaled,
         "p": float(chdtrc(df, scaled)),
     }
+
+
+def _scaled_difference(small: Fit, large: Fit) -> float | None:
+    """Satorra and Bentler's divisor of the likelihood ratio, if it is known and credible."""
+    a, b = small.scaling, large.scaling
+    if a is None or b is None:
+        return None
+    divisor = (large.n_parameters * b - small.n_parameters * a) / (
+        large.n_parameters - small.n_parameters
+    )
+    # A small difference of two large estimates is noise, and would inflate the statistic at will.
+    return divisor if divisor > 0.25 * min(a, b) else None
 
 
 def _bootstrap_test(

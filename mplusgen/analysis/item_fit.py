@@ -1,7 +1,6 @@
 """Where a model fails: item-pair residuals, item RMSD and item discrimination."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,9 +23,6 @@ class ItemFit(Analysis):
     items: pd.DataFrame
     pairs: pd.DataFrame
     note: str | None
-
-    def to_dict(self) -> dict[str, Any]:
-        return dict(vars(self))
 
     def own_sections(self) -> list[Section]:
         failing = int((self.pairs["p_adjusted"] < 0.05).sum())

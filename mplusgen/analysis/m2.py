@@ -1,8 +1,7 @@
 """The limited-information statistic M2 (Maydeu-Olivares and Joe, 2005), RMSEA2 and SRMSR."""
 
 import math
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import chdtrc, chndtr, chndtrinc
@@ -28,9 +27,6 @@ class M2(Result):
     df_by_count: int | None = None
     reason: str | None = None
     note: str | None = None
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
 
     def sections(self) -> list[Section]:
         lines = [f"No M2: {self.reason}"]
@@ -71,7 +67,7 @@ def m2(fit: Fit) -> M2:
     def limit(level: float) -> float:
         return rmsea(chndtrinc(statistic, df, level)) if chndtr(statistic, df, 0.0) > level else 0.0
 
-    possible = math.comb(int(moments.varied.sum()) + 1, 2)
+    possible = math.comb(int(data.varied.sum()) + 1, 2)
     incomplete = moments.people.min() < moments.people.max() or count < possible
     note = "This assumes that answers are missing completely at random or by booklet design."
     return M2(

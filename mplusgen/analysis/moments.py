@@ -8,7 +8,7 @@ from itertools import compress
 
 import numpy as np
 
-from mplusgen.arrays import Bools, Floats, Ints
+from mplusgen.arrays import Floats, Ints
 from mplusgen.estimation.boundary import split_space
 from mplusgen.estimation.fit import Fit
 from mplusgen.estimation.likelihood import distinct_answers, spans
@@ -40,22 +40,17 @@ class Moments:
             one += weighted @ asked
         return seen, both, one
 
-    @cached_property
-    def varied(self) -> Bools:
-        """The items that have both right and wrong answers."""
-        values = self.fit.data.values[self.fit.data.mass > 0]
-        return np.asarray((values == 1).any(axis=0) & (values == 0).any(axis=0))
-
     @property
     def n_parameters(self) -> int:
         """The fit's, less those of constant items."""
-        constant = set(compress(self.fit.model.items, ~self.varied))
+        constant = set(compress(self.fit.model.items, ~self.fit.data.varied))
         own = sum(each.item in constant for each in self.fit.model.parameters)
         return self.fit.n_parameters - own
 
     @cached_property
     def _items(self) -> tuple[Ints, Ints]:
-        kept = (self.tables[0] > 0) & np.outer(self.varied, self.varied)
+        varied = self.fit.data.varied
+        kept = (self.tables[0] > 0) & np.outer(varied, varied)
         first, second = np.nonzero(np.triu(kept))
         return first, second
 

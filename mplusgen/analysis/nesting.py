@@ -7,9 +7,9 @@ import numpy as np
 from mplusgen.arrays import Floats, Ints
 from mplusgen.estimation.fit import Fit
 from mplusgen.model.blocks import Block, EquationBlock, FreeClasses
-from mplusgen.model.links import LOGIT, expit
+from mplusgen.model.links import LOGIT, expit, logit
 from mplusgen.model.model import Model
-from mplusgen.model.profile_search import matched
+from mplusgen.model.profile_search import column_agreement, matched
 from mplusgen.model.specification import Specification
 
 
@@ -48,7 +48,7 @@ def _class_order(small: Model, large: Model, items: list[int]) -> Ints | None:
     if sorted(small.attributes) == sorted(large.attributes) and small.attributes[0] != "A1":
         columns = [small.attributes.index(name) for name in large.attributes]
     elif small.q and large.q:
-        columns = matched((2.0 * small.q.entries.T - 1) @ (2 * large.q.entries[items] - 1)).tolist()
+        columns = matched(column_agreement(small.q.entries, large.q.entries[items])).tolist()
     position = {row.tobytes(): k for k, row in enumerate(large.profiles)}
     found = [position.get(row.tobytes(), -1) for row in small.profiles[:, columns]]
     return None if -1 in found else np.array(found)
@@ -73,7 +73,7 @@ def _generic_logits(fit: Fit) -> Floats:
                 for k in range(2, 12)
             )
             trials = (
-                np.log(p / (1 - p))
+                logit(p)
                 for each in linked
                 if np.all(np.abs((p := form.link.inverse(each)) - 0.5) < 0.49)
             )

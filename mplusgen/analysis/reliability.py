@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -31,9 +30,6 @@ class Reliability(Analysis):
     correlations: pd.DataFrame
     basis: str
 
-    def to_dict(self) -> dict[str, Any]:
-        return dict(vars(self))
-
     def own_sections(self) -> list[Section]:
         lines = (
             f"Profile accuracy {self.accuracy:.3f}; consistency {self.consistency:.3f}",
@@ -58,7 +54,7 @@ def entropy(posteriors: Floats, mass: Floats) -> float | None:
     return float(1 + np.average(each, weights=mass) / np.log(posteriors.shape[1]))
 
 
-def reliability(fit: Fit, new_people: bool = False, seed: int = 0) -> Reliability:
+def reliability(fit: Fit, new_people: bool = False) -> Reliability:
     """Accuracy is the chance that a classification is true. Consistency is the chance that a
     parallel form would give the same one (Johnson and Sinharay, 2018); `posterior_consistency` is
     the index of Wang and others (2015), which two draws from the posterior would show.
@@ -69,7 +65,7 @@ def reliability(fit: Fit, new_people: bool = False, seed: int = 0) -> Reliabilit
     if data is None:
         anybody = Responses(model.items, np.zeros((1, len(model.items)), dtype=np.int8))
         data, basis = (
-            population(model, fit.estimates, anybody, seed),
+            population(model, fit.estimates, anybody),
             "the answers that the model implies, since there are no data",
         )
     profiles = model.profiles.astype(float)

@@ -12,6 +12,7 @@ from mplusgen.errors import InputError
 from mplusgen.estimation.covariance import Kind
 from mplusgen.estimation.fit import Fit
 from mplusgen.model.links import LOG, expit
+from mplusgen.model.rules import digits
 from mplusgen.results import Analysis, Section
 
 SCALES = ("logit", "probability", "traditional")
@@ -101,7 +102,7 @@ def _groups(fit: Fit, item: int, p: Floats, slopes: Floats) -> Iterator[tuple[st
     names = (
         model.classes
         if model.q is None
-        else ["".join(map(str, row)) for row in model.profiles[:, model.q.required(item)].tolist()]
+        else list(map(digits, model.profiles[:, model.q.required(item)]))
     )
     for name, cell in dict.fromkeys(zip(names, model.cells[item].tolist(), strict=True)):
         yield f"P({name})", p[cell], slopes[cell]

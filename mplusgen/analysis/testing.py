@@ -3,7 +3,6 @@
 import numpy as np
 
 from mplusgen.arrays import Floats
-from mplusgen.estimation.fit import Fit
 
 
 def holm(p: Floats) -> Floats:
@@ -14,15 +13,3 @@ def holm(p: Floats) -> Floats:
         np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)), 1.0
     )
     return adjusted
-
-
-def scaled_difference(small: Fit, large: Fit) -> float | None:
-    """Satorra and Bentler's divisor of the likelihood ratio, if it is known and credible."""
-    a, b = small.scaling, large.scaling
-    if a is None or b is None:
-        return None
-    divisor = (large.n_parameters * b - small.n_parameters * a) / (
-        large.n_parameters - small.n_parameters
-    )
-    # A small difference of two large estimates is noise, and would inflate the statistic at will.
-    return divisor if divisor > 0.25 * min(a, b) else None

@@ -24,16 +24,16 @@ from mplusgen.model.hierarchy import Hierarchy
 from mplusgen.model.links import IDENTITY, expit
 from mplusgen.model.model import Model
 from mplusgen.model.qmatrix import QMatrix
-from mplusgen.model.rules import RULES, ItemDesign
+from mplusgen.model.rules import RULES, ItemDesign, digits
 from mplusgen.model.specification import Specification
-from mplusgen.results import Result, Section, finding_sections
+from mplusgen.results import Analysis, Result, Section
 
 TESTED = ("dina", "dino", "acdm", "crum", "rrum")
 _FEWEST_PEOPLE = 5.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Wald(Result):
+class Wald(Analysis):
     """`wald` has a row for each item and rule. `selected` is each item's simplest supported rule.
 
     `saturated` is the unconstrained fit that the tests rest on.
@@ -42,7 +42,6 @@ class Wald(Result):
     wald: pd.DataFrame
     selected: dict[str, str]
     saturated: Fit
-    findings: tuple[Finding, ...]
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -52,11 +51,10 @@ class Wald(Result):
             "findings": self.findings,
         }
 
-    def sections(self) -> list[Section]:
+    def own_sections(self) -> list[Section]:
         if not len(self.wald):
             return [
                 Section("Item-level tests", lines=("No item measures more than one attribute.",)),
-                *finding_sections(self.findings),
             ]
         kind = self.wald["covariance"].iloc[0]
         title = f"Wald tests with the {kind} covariance" if kind else "Likelihood ratio tests"
@@ -68,7 +66,6 @@ class Wald(Result):
         return [
             Section(f"{title}; p_adjusted is Holm's, over all of them", table),
             Section("The simplest rule that each item supports", simplest),
-            *finding_sections(self.findings),
         ]
 
 
@@ -147,7 +144,7 @@ def item_tests(fit: Fit, kind: Kind | None, alpha: float, progress: Progress | N
         table,
         dict(_selected(table, q, alpha)),
         saturated,
-        (Finding("refitted", "note", message), *saturated.findings),
+        findings=(Finding("refitted", "note", message), *saturated.findings),
     )
 
 
@@ -159,7 +156,7 @@ def _obstacle(saturated: Fit, item: int, design: ItemDesign, df: int) -> str | N
         data.counts @ (data.values[:, item] >= 0)
     )
     if people.min() < _FEWEST_PEOPLE:
-        group = "".join(map(str, design.groups[people.argmin(), design.required]))
+        group = digits(design.groups[people.argmin(), design.required])
         return f"group {group} is nearly empty ({people.min():.1f} people)"
     return None
 
@@ -223,9 +220,6 @@ class WaldTest(Result):
     df: int
     p: float
     covariance: Kind
-
-    def to_dict(self) -> dict[str, Any]:
-        return dict(vars(self))
 
     def sections(self) -> list[Section]:
         return [Section("Wald test", pd.DataFrame([self.to_dict()]))]

@@ -1,7 +1,7 @@
 """Writes the rules that the item tests chose as a spec, with what that spec needs beside it."""
 
 import os
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -61,9 +61,6 @@ def write_selection(
         q_path,
         rule="lcdm",
         items={item: rule for item, rule in tests.selected.items() if rule != "lcdm"},
-    )
-    spec = replace(
-        spec,
         hierarchy=hierarchy_text(full.hierarchy),
         structure=full.structure_name,
         monotone=is_ordered(fit.model),

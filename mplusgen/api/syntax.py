@@ -18,6 +18,7 @@ from mplusgen.inputs.qmatrix_table import read_qmatrix
 from mplusgen.inputs.response_table import Codes, Columns
 from mplusgen.inputs.spec import Spec
 from mplusgen.inputs.table import TableSource
+from mplusgen.mplus.output.listing import read_listing
 from mplusgen.mplus.output.sections import is_output, split_sections
 from mplusgen.mplus.output.tables import Output
 from mplusgen.mplus.output.to_fit import ListedFit, read_output
@@ -37,9 +38,8 @@ class FailedRun(ModelError):
         self.output = output
 
 
-def _source(path: PathLike) -> Source:
+def _source(path: PathLike, text: str) -> Source:
     """An input, or the input that an output echoes, with the line numbers of the file given."""
-    text = read_text(path)
     if not is_output(text):
         return Source.of(Path(path), text)
     if (echo := split_sections(Path(path), text).echo) is None:
@@ -100,9 +100,10 @@ def run(
     from mplusgen.mplus.writer.native_listing import listing_path, write_listing
 
     stated = None if q is None else read_qmatrix(q)
-    syntax = read_syntax(_source(path), stated)
+    text = read_text(path)
+    syntax = read_syntax(_source(path, text), stated)
     target = listing_path(Path(path), None if output is None else Path(output))
-    earlier = read_output(path).listing if is_output(read_text(path)) else None
+    earlier = read_listing(Path(path), text) if is_output(text) else None
     columns = Columns(id, missing, weight, frequency, cluster)
     responses = find_responses(syntax, earlier, data, columns)
     setup = syntax.program.setup
@@ -173,7 +174,7 @@ def verify(
     `fix` names a new file for the corrected syntax.
     """
     stated = to_spec(spec, **intended)
-    result = verify_source(_source(path), stated)
+    result = verify_source(_source(path, read_text(path)), stated)
     if fix is None:
         return result
     refuse_overwriting(fix, [path, spec, stated.q, stated.data])

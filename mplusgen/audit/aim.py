@@ -82,15 +82,16 @@ class Aim:
                 shape.by_class()[self._real],
                 groups.terms[groups.of_class][:, groups.order <= order],
             )
-        if context.rules is None or not self.measures(unit, shape):
-            return self.measures(unit, shape)
+        measures = self.measures(unit, shape)
+        if context.rules is None or not measures:
+            return measures
         shape, wanted = self._among_real(shape), self.attributes(unit)
         design = ItemDesign(
             context.rules[unit.item],
             shape.groups.attributes if wanted is None else wanted,
             classes.hierarchy,
         )
-        expected = design.matrix[design.cell_of_group[design.group_of(classes.profiles)]]
+        expected = design.matrix[design.cell_of(classes.profiles)]
         if not shape.rank:
             fixed = design.rule.link.apply(expit(shape.constants))[shape.groups.of_class]
             # Fixed values are rounded, so they need only come near the rule.

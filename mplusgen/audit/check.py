@@ -32,9 +32,6 @@ class Cost(Result):
     n_parameters: int
     changes: pd.DataFrame
 
-    def to_dict(self) -> dict[str, Any]:
-        return dict(vars(self))
-
     def sections(self) -> list[Section]:
         line = (
             f"The mended model ({self.n_parameters} parameters) has a log-likelihood of "

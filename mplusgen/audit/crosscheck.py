@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -84,9 +83,6 @@ class Crosscheck(Result):
             for code, (limit, text) in _DOUBTS.items()
             if sizes[code] > limit
         ]
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
 
     def sections(self) -> list[Section]:
         rows = {

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from mplusgen.model.expression import Number, render
 from mplusgen.mplus.syntax.program import Program
 from mplusgen.mplus.syntax.source import Edit, Fault, Source, wrapped
 from mplusgen.mplus.syntax.statements import Statement
+from mplusgen.mplus.writer.syntax_text import start_text
 
 _WIDTH = 80
 
@@ -58,10 +58,6 @@ def at_name(source: Source, statement: Statement, name: str | None, which: int =
         if found
         else statement
     )
-
-
-def start_text(start: float | None) -> str:
-    return "" if start is None else f"*{render(Number(start))}"
 
 
 def new_text(declared: Mapping[str, float | None]) -> str:

@@ -14,7 +14,7 @@ from mplusgen.audit.summary import rule_of, rule_title
 from mplusgen.errors import listed
 from mplusgen.inputs.hierarchy_text import read_hierarchy
 from mplusgen.model.expression import Name
-from mplusgen.model.rules import rule_named
+from mplusgen.model.rules import digits, rule_named
 from mplusgen.model.specification import Specification
 from mplusgen.mplus.syntax.source import Edit, Fault
 from mplusgen.mplus.writer.start_values import neutral_starts
@@ -40,8 +40,8 @@ def class_intention_faults(context: Context) -> Iterator[Fault]:
         )
     elif spec.hierarchy is not None:
         hierarchy = read_hierarchy(spec.hierarchy, meaning.attributes)
-        wanted = {"".join(map(str, row)) for row in hierarchy.profiles()}
-        found = ["".join(map(str, row)) for row in meaning.profiles]
+        wanted = set(map(digits, hierarchy.profiles()))
+        found = list(map(digits, meaning.profiles))
         real = set(compress(found, context.real))
         parts = {"rules out": sorted(real - wanted), "also permits": sorted(wanted - real)}
         if any(parts.values()) and len(set(found)) == len(found):
@@ -151,8 +151,6 @@ def _rewritten_item(
             statement,
             {k: v for k, v in declared_in(program, statement).items() if k not in names},
         )
-    for latent_class, cell in enumerate(
-        design.cell_of_group[design.group_of(examiner.classes.profiles)].tolist()
-    ):
+    for latent_class, cell in enumerate(design.cell_of(examiner.classes.profiles).tolist()):
         edits += relabelled(program, item, latent_class, text.labels[cell])[2]
     return statements, edits

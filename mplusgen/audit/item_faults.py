@@ -17,6 +17,7 @@ from mplusgen.model.algebra import from_affine
 from mplusgen.model.expression import minus, render
 from mplusgen.model.formulas import bound, log_odds_against, tidy_sum
 from mplusgen.model.links import IDENTITY, LOGIT
+from mplusgen.model.rules import digits
 from mplusgen.mplus.syntax.profiles import named_term
 from mplusgen.mplus.syntax.source import Fault
 from mplusgen.mplus.syntax.statements import Statement
@@ -98,7 +99,7 @@ def _same_model(examiner: Examiner, mended: Reading) -> bool:
 
 
 def _profile(examiner: Examiner, latent_class: int) -> str:
-    return "".join(map(str, examiner.classes.profiles[latent_class]))
+    return digits(examiner.classes.profiles[latent_class])
 
 
 def _label_faults(examiner: Examiner, reading: Reading) -> Iterator[Fault]:

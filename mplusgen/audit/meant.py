@@ -8,7 +8,7 @@ from mplusgen.audit.verify import verify_source
 from mplusgen.findings import Finding
 from mplusgen.inputs.spec import Spec
 from mplusgen.model.model import Model
-from mplusgen.model.profile_search import matched
+from mplusgen.model.profile_search import column_agreement, matched
 from mplusgen.model.qmatrix import QMatrix
 from mplusgen.mplus.syntax.profiles import aligned
 from mplusgen.mplus.syntax.source import Source
@@ -41,6 +41,6 @@ def as_meant(model: Model, source: Source, q: QMatrix | None) -> tuple[Model, tu
         entries = aligned(q, model.items).entries
     elif found is not None and len(found.q.attributes) == len(model.attributes):
         profiles = np.array([list(profile) for profile in found.profiles], dtype=int)
-        agreement = (2.0 * profiles.T - 1) @ (2 * model.profiles - 1)
+        agreement = column_agreement(profiles, model.profiles)
         entries = found.q.entries[:, matched(np.abs(agreement))]
     return replace(model, q=replace(model.q, entries=entries)), warnings

@@ -20,6 +20,7 @@ from mplusgen.errors import listed
 from mplusgen.model.expression import Name, minus, names, render, total
 from mplusgen.model.formulas import bound
 from mplusgen.model.profile_search import identical_classes
+from mplusgen.model.rules import digits
 from mplusgen.mplus.syntax.profiles import named_term
 from mplusgen.mplus.syntax.source import Fault
 
@@ -131,7 +132,7 @@ def _distinct_profiles(context: Context) -> Ints:
 def _twin_fault(examiner: Examiner, wrong: int, right: int) -> Fault:
     program, profiles = examiner.context.program, examiner.classes.profiles
     block = block_of(program, wrong + 1)
-    same, own = ("".join(map(str, profiles[k])) for k in (right, wrong))
+    same, own = digits(profiles[right]), digits(profiles[wrong])
     mend = (
         "Give it the labels of its own profile, or remove it."
         if own == same
@@ -281,7 +282,7 @@ def _remarks(examiner: Examiner, readings: list[Reading]) -> Iterator[Fault]:
         if block := block_of(context.program, wrong + 1):
             message = (
                 "The comment gives this class another profile than its labels do, which is "
-                f"{''.join(map(str, profiles[wrong]))}."
+                f"{digits(profiles[wrong])}."
             )
             yield block[0].fault(
                 "misleading-comment",

@@ -93,11 +93,7 @@ def declaration_faults(context: Context, trial: Trial) -> Iterator[Fault]:
         for name in relation.names:
             uses[name].append(relation)
     undefined = [name for name in uses if name not in program.known and name not in spare]
-    seen, repeated = set(program.slots), []
-    for each in program.declared:
-        if each.label in seen:
-            repeated.append(each)
-        seen.add(each.label)
+    repeated = program.redeclared
     idle = repeated + [each for each in program.declared if each.label not in uses]
 
     links = [

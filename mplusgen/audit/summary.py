@@ -11,7 +11,7 @@ from mplusgen.inputs.hierarchy_text import hierarchy_text
 from mplusgen.model.hierarchy import Hierarchy
 from mplusgen.model.links import IDENTITY, LOG
 from mplusgen.model.qmatrix import QMatrix
-from mplusgen.model.rules import rule_named
+from mplusgen.model.rules import digits, rule_named
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ def inferred(examiner: Examiner, readings: list[Reading]) -> Inferred:
         structure = "independent" if highest == 1 else f"loglinear:{highest}"
     return Inferred(
         q=QMatrix(meaning.items, meaning.attributes, entries),
-        profiles=tuple("".join(map(str, row)) for row in classes.profiles.tolist()),
+        profiles=tuple(map(digits, classes.profiles)),
         hierarchy=hierarchy_text(Hierarchy.of_profiles(meaning.attributes, classes.profiles[real])),
         rules=tuple(rule_of(examiner, each) for each in items),
         titles=tuple(rule_title(examiner, each) for each in items),

@@ -81,15 +81,14 @@ def covariance(
     responses: Responses,
     kind: Kind = "sandwich",
     precision: float = 0.0,
-    seed: int = 0,
 ) -> Covariance:
-    """`precision` is the rounding of `values`. `seed` is for simulated expected information."""
+    """`precision` is the rounding of `values`."""
     refuse_too_many(model)
     if responses.is_complex and kind != "sandwich":
         raise InputError("With sampling weights or clusters only the sandwich covariance is valid.")
     logits = model.logits(values)
     ways = directions(model, values, expected_counts(model, logits, responses), precision)
-    sample = population(model, values, responses, seed) if kind == "expected" else responses
+    sample = population(model, values, responses) if kind == "expected" else responses
     needs_hessian = kind in ("sandwich", "observed")
     parts = information(model, logits, model.jacobians(values)[0], sample, needs_hessian)
 

@@ -21,7 +21,7 @@ def draw_like(model: Model, values: Floats, like: Ints, random: np.random.Genera
     return np.where(like == MISSING, MISSING, right).astype(np.int8)
 
 
-def population(model: Model, values: Floats, responses: Responses, seed: int = 0) -> Responses:
+def population(model: Model, values: Floats, responses: Responses) -> Responses:
     """The expected data of a sample with the same size and gaps: exact if short, else simulated."""
     gaps = np.minimum(responses.values, 0)
     first, kind = distinct_answers(gaps)
@@ -30,7 +30,7 @@ def population(model: Model, values: Floats, responses: Responses, seed: int = 0
     possible = np.sum(2.0 ** np.minimum((gaps[first] == 0).sum(axis=1), 60))
     if possible > min(_MOST_PATTERNS, affordable):
         draws = min(_MOST_DRAWS, affordable)
-        random = np.random.default_rng(seed)
+        random = np.random.default_rng(0)
         like = gaps[random.choice(first, draws, p=people / people.sum())]
         drawn = Responses(model.items, draw_like(model, values, like, random))
         return replace(drawn, frequencies=np.full(draws, people.sum() / draws))

@@ -1,7 +1,7 @@
 """Saved fits: versioned JSON with full precision and no respondent's data (docs/saved-fits.md)."""
 
 import json
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal
 
@@ -119,7 +119,7 @@ def load_fit(path: PathLike) -> Fit:
     table = table.astype(
         dict.fromkeys(("estimate", "se", "z", "p"), float) | {"at_bound": bool, "label": str}
     )
-    fit = Fit(
+    return Fit(
         model,
         estimates,
         saved.source,
@@ -127,9 +127,6 @@ def load_fit(path: PathLike) -> Fit:
         saved.loglikelihood,
         saved.converged,
         search=saved.search,
-    )
-    return replace(
-        fit,
         findings=tuple(saved.findings),
         errors=saved.covariance,
         precision=saved.precision,

@@ -12,9 +12,8 @@ from mplusgen.inputs.item_bank import ItemBank
 from mplusgen.inputs.qmatrix_table import read_qmatrix
 from mplusgen.inputs.spec import Spec
 from mplusgen.inputs.table import BLANKS, Table, TableSource, clean, matching, number, open_table
-from mplusgen.model.hierarchy import Hierarchy
 from mplusgen.model.links import expit
-from mplusgen.model.rules import ItemDesign, contains
+from mplusgen.model.rules import ItemDesign, contains, digits
 
 _PROFILE = re.compile(r"(?i:p_?|profile ?)?[('\[]?([01]+)[)\]]?")
 _GATES = re.compile(r"(?i)g(uess(ing)?)?,s(lip(ping|page)?)?")
@@ -87,7 +86,7 @@ def _bank(
     measures: Ints | None,
     proportions: Floats | None = None,
 ) -> ItemBank:
-    classes = tuple("".join(map(str, row)) for row in profiles.tolist())
+    classes = tuple(map(digits, profiles))
     return ItemBank(tuple(items), attributes, classes, profiles, success, measures, proportions)
 
 
@@ -154,10 +153,6 @@ def _by_profile(
     )
 
 
-def _hierarchy(spec: Spec, attributes: tuple[str, ...]) -> Hierarchy:
-    return read_hierarchy(spec.hierarchy, attributes)
-
-
 def _by_gate(name: str, items: list[str], values: Floats, spec: Spec) -> ItemBank:
     measures = _q_rows(name, items, spec)
     rules = spec.updated(rule=spec.rule or "dina").rules(items)
@@ -165,13 +160,13 @@ def _by_gate(name: str, items: list[str], values: Floats, spec: Spec) -> ItemBan
         raise InputError(
             f"{name} has guess and slip, which need --q, and --model dina (the default) or dino."
         )
-    hierarchy = _hierarchy(spec, _attributes(spec, 0))
+    hierarchy = read_hierarchy(spec.hierarchy, _attributes(spec, 0))
     profiles = hierarchy.profiles()
     designs = [
         ItemDesign(rule, tuple(np.flatnonzero(row).tolist()), hierarchy)
         for rule, row in zip(rules, measures, strict=True)
     ]
-    opened = np.array([design.cell_of_group[design.group_of(profiles)] for design in designs])
+    opened = np.array([design.cell_of(profiles) for design in designs])
     return _bank(
         items,
         hierarchy.attributes,
@@ -228,7 +223,7 @@ def _by_terms(
             f"The terms in {name} are read as logits. Give other rules as probabilities by profile."
         )
     sets = np.array([np.isin(np.arange(len(attributes)), term) for term in terms], dtype=np.int8)
-    profiles = _hierarchy(spec, attributes).profiles()
+    profiles = read_hierarchy(spec.hierarchy, attributes).profiles()
     # A blank is a term that the item does not have, but every item has an intercept.
     logits = np.where(sets.any(axis=1), np.nan_to_num(values), values) @ contains(profiles, sets).T
     measures = (np.nan_to_num(values) != 0) @ sets.astype(bool)

@@ -73,6 +73,12 @@ class Responses:
         mass = self.counts * self.weights
         return mass * float(self.counts.sum() / (mass.sum() or 1.0))
 
+    @cached_property
+    def varied(self) -> Bools:
+        """The items that have both right and wrong answers, among the rows that count."""
+        values = self.values[self.mass > 0]
+        return np.asarray((values == 1).any(axis=0) & (values == 0).any(axis=0))
+
     @property
     def is_complex(self) -> bool:
         """Whether weights or clusters make this other than a simple random sample."""

@@ -1,5 +1,6 @@
 """Matches a user's table to a model that was written in Mplus syntax."""
 
+import os
 from dataclasses import dataclass, replace
 
 from mplusgen.errors import InputError
@@ -54,8 +55,10 @@ def read_by_variables(
                     f"The syntax has a {role} variable. Name its column in the data with --{role}."
                 )
             columns = replace(columns, **{role: heading[variable]})
+    # A table in memory goes on as it is, for its index and its plain numbers.
+    in_memory = not isinstance(source, str | os.PathLike)
     responses = read_responses(
-        table if laid_out else source,
+        source if in_memory and not laid_out else table,
         names,
         Columns(missing=variables.columns.missing).updated(columns),
         by_order=variables.by_order,

@@ -18,7 +18,7 @@ def from_specification(specification: Specification) -> Model:
     profiles, monotone = specification.profiles, specification.monotone
     distinct = dict.fromkeys(specification.designs)
     forms = {design: _form(design, monotone) for design in distinct}
-    cell_of_class = {design: design.cell_of_group[design.group_of(profiles)] for design in distinct}
+    cell_of_class = {design: design.cell_of(profiles) for design in distinct}
     blocks: list[Block] = []
     parameters: list[Parameter] = []
     derived: list[Parameter] = []

@@ -17,6 +17,7 @@ from mplusgen.model.equations import Equations, Parameter
 from mplusgen.model.expression import Definitions, Name
 from mplusgen.model.links import expit, softmax
 from mplusgen.model.qmatrix import QMatrix
+from mplusgen.model.rules import digits
 from mplusgen.model.specification import Specification
 from mplusgen.results import Result, Section
 
@@ -68,7 +69,7 @@ class Model(Result):
         """Each class's profile as text, or its number when there are no attributes."""
         if not self.attributes:
             return tuple(str(number + 1) for number in range(self.n_classes))
-        return tuple("".join(map(str, profile)) for profile in self.profiles.tolist())
+        return tuple(map(digits, self.profiles))
 
     def logits(self, values: Floats) -> Floats:
         logits = np.empty(self.n_cells + self.n_classes)

@@ -123,6 +123,11 @@ def measured(values: Sequence[object], profiles: Ints) -> list[int]:
     return kept
 
 
+def column_agreement(a: Ints, b: Ints) -> Floats:
+    """For each column of `a` and each of `b`: the rows that agree, less those that differ."""
+    return np.asarray((2.0 * a.T - 1) @ (2 * b - 1))
+
+
 def matched(agreement: Floats) -> Ints:
     """For each column of `agreement`, the row that suits it, no row twice. Ties keep the order."""
     agreement = agreement + 1e-3 * np.eye(len(agreement))

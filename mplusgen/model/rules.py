@@ -76,6 +76,11 @@ def by_size(sets: Ints) -> Ints:
     return sets[np.lexsort([*(-sets.T[::-1]), sets.sum(axis=1)])]
 
 
+def digits(profile: Ints) -> str:
+    """A profile or a row of the Q-matrix as text, such as `101`."""
+    return "".join(map(str, profile.tolist()))
+
+
 def positions(sets: Ints) -> list[Term]:
     return [tuple(k for k, held in enumerate(row) if held) for row in sets.tolist()]
 
@@ -141,6 +146,10 @@ class ItemDesign:
         """The distinct sums of terms that monotonicity keeps positive, one a row."""
         rows = (tuple(self.matrix[upper] - self.matrix[lower]) for lower, upper in self.neighbours)
         return np.array(list(dict.fromkeys(rows))).reshape(-1, self.matrix.shape[1])
+
+    def cell_of(self, profiles: Ints) -> Ints:
+        """The cell that each profile falls in."""
+        return self.cell_of_group[self.group_of(profiles)]
 
     def group_of(self, profiles: Ints) -> Ints:
         """The group that each profile falls in."""

@@ -20,10 +20,8 @@ from mplusgen.inputs.variables import Variables, read_by_variables
 from mplusgen.mplus.data_file import declared_columns, id_texts, locate, read_records, to_responses
 from mplusgen.mplus.output.listing import Listing
 from mplusgen.mplus.output.saved_files import read_saved_rows
-from mplusgen.mplus.syntax.setup import Setup
+from mplusgen.mplus.syntax.setup import ROLES, Setup
 from mplusgen.mplus.syntax.to_model import Syntax, altering, refusal
-
-_ROLES = {"id": "IDVARIABLE", "weight": "WEIGHT", "frequency": "FREQWEIGHT", "cluster": "CLUSTER"}
 
 
 def find_responses(
@@ -71,7 +69,7 @@ def variables_of(syntax: Syntax) -> Variables:
         for low, high in ranges
         if low == high not in (0, 1)
     }
-    headings = {role: setup.roles.get(option) for role, option in _ROLES.items()}
+    headings = {role: setup.roles.get(option) for role, option in ROLES.items()}
     named = syntax.annotations.renamed or syntax.model.items != syntax.annotations.items
     return Variables(
         tuple(setup.names),
@@ -86,8 +84,8 @@ def _with_roles(setup: Setup, columns: Columns) -> Setup:
     roles = dict(setup.roles)
     for role, heading in columns.headings.items():
         if found := matching(heading, setup.names):
-            roles[_ROLES[role]] = setup.names[found[0]]
-        elif _ROLES[role] not in roles:
+            roles[ROLES[role]] = setup.names[found[0]]
+        elif ROLES[role] not in roles:
             raise InputError(
                 f"Mplus's data have no variable {heading!r} for the {role}. Give a table that has "
                 "this column with --data."

@@ -17,6 +17,7 @@ from mplusgen.model.labels import SYMBOLS
 from mplusgen.model.profile_search import (
     Evidence,
     best_profiles,
+    column_agreement,
     identical_classes,
     matched,
     measured,
@@ -106,10 +107,9 @@ def read_meaning(
         notes.profiles if notes.profiles is not None and notes.profiles.shape[1] == size else None
     )
     if q is not None and len(q.attributes) == size:
-        agreement = entries.T.astype(float) @ q.entries + (1.0 - entries.T) @ (1 - q.entries)
-        order, attributes = matched(agreement), q.attributes
+        order, attributes = matched(column_agreement(entries, q.entries)), q.attributes
     elif commented is not None:
-        order = matched((2.0 * profiles.T - 1) @ (2 * commented - 1))
+        order = matched(column_agreement(profiles, commented))
         attributes = notes.attributes if len(notes.attributes) == size else attributes
     else:
         order = matched(_name_votes(items, profiles))

@@ -102,6 +102,16 @@ class Program:
         return found
 
     @cached_property
+    def redeclared(self) -> list[Declared]:
+        """The NEW names that a label or an earlier NEW already has."""
+        seen, found = set(self.slots), []
+        for each in self.declared:
+            if each.label in seen:
+                found.append(each)
+            seen.add(each.label)
+        return found
+
+    @cached_property
     def known(self) -> set[str]:
         """The names that MODEL CONSTRAINT may use."""
         return {key for key, slot in self.slots.items() if slot.named} | {

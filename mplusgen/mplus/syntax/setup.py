@@ -14,7 +14,7 @@ from mplusgen.mplus.syntax.statements import Document, Statement
 
 MAX_CLASSES = 4096
 ESTIMATORS: dict[str, Kind] = {"MLR": "sandwich", "ML": "observed", "MLF": "crossproduct"}
-_ROLES = ("IDVARIABLE", "WEIGHT", "FREQWEIGHT", "CLUSTER")
+ROLES = {"id": "IDVARIABLE", "weight": "WEIGHT", "frequency": "FREQWEIGHT", "cluster": "CLUSTER"}
 _OPTIONS = {
     "DATA": ("FILE", "FORMAT", "TYPE", "NOBSERVATIONS", "LISTWISE", "VARIANCES"),
     "VARIABLE": (
@@ -24,7 +24,7 @@ _OPTIONS = {
         "MISSING",
         "CLASSES",
         "AUXILIARY",
-        *_ROLES,
+        *ROLES.values(),
     ),
     "ANALYSIS": (
         "TYPE",
@@ -185,7 +185,7 @@ class _Variables:
         setup = self._setup
         setup.names = self._names()
         setup.class_name, n_classes = self._classes()
-        setup.roles = {role: found[0] for role in _ROLES if (found := self._chosen(role))}
+        setup.roles = {role: found[0] for role in ROLES.values() if (found := self._chosen(role))}
         if "FREQ" in setup.text("VARIABLE", "WEIGHT").upper().partition("(")[2]:
             setup.roles["FREQWEIGHT"] = setup.roles.pop("WEIGHT")
         items = self._items()

@@ -70,13 +70,10 @@ def name_faults(program: Program, resolved: Resolved) -> list[Fault]:
         for name in relation.names
         if name not in program.known
     ]
-    seen = set(program.slots)
-    for each in program.declared:
-        if each.label in seen:
-            faults.append(
-                each.statement.fault("duplicate-name", f"{each.label} is declared twice.")
-            )
-        seen.add(each.label)
+    faults += [
+        each.statement.fault("duplicate-name", f"{each.label} is declared twice.")
+        for each in program.redeclared
+    ]
     return faults + impossible_equations(resolved)
 
 

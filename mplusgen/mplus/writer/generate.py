@@ -3,7 +3,7 @@
 import re
 import zlib
 from collections.abc import Callable, Sequence
-from itertools import count
+from itertools import compress, count
 from pathlib import Path
 
 import numpy as np
@@ -51,12 +51,7 @@ def write_input(
     contents: dict[str, str] = {}
     files = Files(f"{stem}.dat", f"{stem}_cprob.dat", f"{stem}.res", {}, has_data=False)
     if responses is not None:
-        values = responses.values[responses.mass > 0]
-        if constant := [
-            i
-            for i, c in zip(model.items, values.T, strict=True)
-            if not ((c == 0).any() and (c == 1).any())
-        ]:
+        if constant := list(compress(model.items, ~responses.varied)):
             raise InputError(
                 f"Mplus needs both right and wrong answers to each item. Remove {listed(constant)}."
             )

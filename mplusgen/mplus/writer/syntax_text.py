@@ -13,7 +13,7 @@ from mplusgen.model.formulas import formulas
 from mplusgen.model.labels import term_labels
 from mplusgen.model.links import LOG, LOGIT
 from mplusgen.model.model import Model
-from mplusgen.model.rules import Term
+from mplusgen.model.rules import Term, digits
 from mplusgen.model.specification import Specification
 from mplusgen.mplus.syntax.annotations import MARK, entry
 from mplusgen.mplus.syntax.setup import MAX_CLASSES
@@ -114,7 +114,7 @@ def syntax_text(
         has_data=files.has_data,
         before_model=[(command, options.pop(command)) for command in ("VARIABLE", "ANALYSIS")],
         after_model=options.items(),
-        mean_starts=[_start(f"m{k}", shown) for k in range(1, model.n_classes)],
+        mean_starts=[start_text(shown.get(f"m{k}")) for k in range(1, model.n_classes)],
         classes=[
             (
                 profile,
@@ -155,8 +155,8 @@ def _options(model: Model, files: Files, items: str) -> dict[str, dict[str, str]
     }
 
 
-def _start(label: str, starts: Mapping[str, float]) -> str:
-    return f"*{render(Number(starts[label]))}" if label in starts else ""
+def start_text(start: float | None) -> str:
+    return "" if start is None else f"*{render(Number(start))}"
 
 
 def _negated(logit: Expr) -> Expr:
@@ -178,7 +178,7 @@ def _legend(labels: Sequence[str], terms: Sequence[Term], attributes: Sequence[s
 def item_text(specification: Specification, item: int, starts: Mapping[str, float]) -> ItemText:
     design, number, attributes = specification.designs[item], item + 1, specification.q.attributes
     written = formulas(design, number, specification.monotone)
-    order = dict.fromkeys(design.cell_of_group[design.group_of(specification.profiles)].tolist())
+    order = dict.fromkeys(design.cell_of(specification.profiles).tolist())
     labels = {cell: f"t{number}_{position}" for position, cell in enumerate(order, 1)}
     derived = [f"{label}={render(expression)}" for label, expression in written.derived.items()]
     thresholds = [
@@ -197,9 +197,9 @@ def item_text(specification: Specification, item: int, starts: Mapping[str, floa
         name=specification.q.items[item],
         rule=design.rule.title,
         attributes=[attributes[k] for k in design.required],
-        entry="".join(map(str, specification.q.entries[item].tolist())),
+        entry=digits(specification.q.entries[item]),
         legend=_legend(written.free, design.terms, attributes),
-        new=[*(label + _start(label, starts) for label in written.free), *written.derived],
+        new=[*(label + start_text(starts.get(label)) for label in written.free), *written.derived],
         parts=[*parts, (heading, bounds)],
         labels=labels,
     )
@@ -222,7 +222,7 @@ def _structure(
             ),
             *_legend(labels, terms, specification.q.attributes),
         ],
-        "new": [label + _start(label, starts) for label in labels],
+        "new": [label + start_text(starts.get(label)) for label in labels],
         "equations": [
             f"m{k}={render(minus(total(compress(labels, row))))}"
             for k, row in enumerate(design[:-1], 1)
