@@ -100,11 +100,9 @@ def test_json_keys(demo):
 def test_each_command_prints_for_people_and_for_programs(demo, command):
     arguments = [command, *[demo / "ecpe.native.out"] * (1 + (command == "compare"))]
     result = cli(*arguments)
-    assert (
-        result.exit_code == 0
-        and len(result.stdout) > 200
-        and not re.search(r"\b(nan|None)\b", result.stdout, re.IGNORECASE | re.ASCII)
-    ) or "Hierarchy: none" in result.stdout
+    assert result.exit_code == 0 and len(result.stdout) > 200
+    text = result.stdout.replace("Hierarchy: none", "")
+    assert not re.search(r"\b(nan|None)\b", text, re.IGNORECASE | re.ASCII)
     assert cli_json(*arguments)
 
 
