@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from mplusgen.arrays import Floats, Ints
-from mplusgen.estimation.likelihood import distinct_answers, posterior_blocks
+from mplusgen.estimation.likelihood import distinct_answers, posterior_blocks, spans
 from mplusgen.inputs.responses import MISSING, Responses
 from mplusgen.model.model import Model
 
@@ -17,8 +17,17 @@ _POSTERIORS = 2**28
 def draw_like(model: Model, values: Floats, like: Ints, random: np.random.Generator) -> Ints:
     """New respondents from the model, with answers missing where they are in `like`."""
     classes = random.choice(model.n_classes, len(like), p=model.proportions(values))
-    right = random.random(like.shape) < model.probabilities(values).T[classes]
-    return np.where(like == MISSING, MISSING, right).astype(np.int8)
+    answers = draw_answers(model.probabilities(values), classes, random)
+    answers[like == MISSING] = MISSING
+    return answers
+
+
+def draw_answers(success: Floats, classes: Ints, random: np.random.Generator) -> Ints:
+    """Respondents by items, from items by classes and each respondent's class."""
+    answers = np.empty((len(classes), len(success)), np.int8)
+    for rows in spans(*answers.shape):
+        answers[rows] = random.random(answers[rows].shape) < success.T[classes[rows]]
+    return answers
 
 
 def population(model: Model, values: Floats, responses: Responses) -> Responses:
