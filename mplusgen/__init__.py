@@ -8,6 +8,7 @@ from mplusgen.findings import Finding
 from mplusgen.version import VERSION as __version__
 
 if TYPE_CHECKING:
+    from mplusgen import figures
     from mplusgen.api.inference import (
         compare,
         item_fit,
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from mplusgen.api.loading import load, save
     from mplusgen.api.models import fit, generate, specify
     from mplusgen.api.people import classify, reliability, score_distribution
+    from mplusgen.api.report import report
     from mplusgen.api.syntax import check, read, run, run_mplus, verify
     from mplusgen.estimation.fit import Fit
     from mplusgen.model.model import Model
@@ -35,6 +37,7 @@ __all__ = [
     "check",
     "classify",
     "compare",
+    "figures",
     "fit",
     "generate",
     "item_fit",
@@ -42,6 +45,7 @@ __all__ = [
     "m2",
     "read",
     "reliability",
+    "report",
     "run",
     "run_mplus",
     "save",
@@ -55,10 +59,17 @@ __all__ = [
 ]
 
 # Lightest first. Nothing heavy is imported until it is used, so that the command line starts fast.
-_HOMES = ("api.models", "api.syntax", "api.loading", "api.people", "api.inference")
+_HOMES = ("api.models", "api.syntax", "api.loading", "api.people", "api.inference", "api.report")
+
+# Python binds a subpackage's name here once, at its first import. So that is done now and undone,
+# or the package `report` would later hide the function `report`.
+import_module("mplusgen.report")
+globals().pop("report", None)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "figures":
+        return import_module("mplusgen.figures")
     for home in _HOMES if name in __all__ else ():
         if hasattr(module := import_module(f"mplusgen.{home}"), name):
             return getattr(module, name)

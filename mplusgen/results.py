@@ -11,6 +11,9 @@ import numpy as np
 import pandas as pd
 
 from mplusgen.findings import Finding
+from mplusgen.layout import REMARKS, Column, inert, table_lines, wrapped
+
+_P_VALUES = ("p", "p_adjusted", "min_p_adjusted")
 
 
 @dataclass(frozen=True)
@@ -21,18 +24,32 @@ class Section:
     table: pd.DataFrame | None = None
     lines: tuple[str, ...] = ()
 
-    def to_text(self) -> str:
-        table = [] if self.table is None else [self._cells().to_string(index=False)]
-        return "\n".join([self.title, *table, *self.lines])
+    def to_text(self, encoding: str = "utf-8") -> str:
+        """At most 80 columns wide, in characters that `encoding` has."""
+        text = wrapped(inert(self.title, encoding))
+        if self.table is not None and len(self.table.columns):
+            text += table_lines(columns_of(self.table, encoding))
+        for line in self.lines:
+            indent = len(line) - len(line.lstrip(" "))
+            text += wrapped(inert(line, encoding), hanging=" " * (min(indent, 8) + 2))
+        return "\n".join(text)
 
     def to_html(self) -> str:
-        table = "" if self.table is None else self._cells().to_html(index=False, border=0)
-        lines = "".join(f"<p>{html.escape(line)}</p>" for line in self.lines)
-        return f"<h4>{html.escape(self.title)}</h4>{table}{lines}"
-
-    def _cells(self) -> pd.DataFrame:
-        assert self.table is not None
-        return self.table.astype(object).map(_cell)
+        table = ""
+        if self.table is not None:
+            columns = columns_of(self.table)
+            cells = pd.DataFrame(dict(enumerate(each.cells for each in columns)))
+            table = cells.set_axis([each.heading for each in columns], axis=1).to_html(
+                index=False, border=0
+            )
+        lines = "".join(
+            f'<p style="white-space: pre-wrap">{html.escape(line)}</p>' for line in self.lines
+        )
+        # The classes keep a notebook from reading the text between two `$` as mathematics.
+        return (
+            '<div class="tex2jax_ignore mathjax_ignore">'
+            f"<h4>{html.escape(self.title)}</h4>{table}{lines}</div>"
+        )
 
 
 class Result(ABC):
@@ -100,10 +117,28 @@ def finding_sections(findings: Iterable[Finding]) -> list[Section]:
     return [Section("Findings", lines=tuple(lines))] if lines else []
 
 
-def _cell(value: Any) -> str:
-    value = plain(value)
+def columns_of(table: pd.DataFrame, encoding: str = "utf-8") -> list[Column]:
+    """A table's cells as text, without a column of remarks that has none."""
+
+    def line(text: str) -> str:
+        return inert(text, encoding).replace("\n", " ")
+
+    columns = []
+    for heading, series in table.items():
+        values = plain(series.tolist())
+        if heading in REMARKS and all(each in (None, "") for each in values):
+            continue
+        numeric = not any(isinstance(each, str | bool) for each in values)
+        cells = [line(_cell(each, heading in _P_VALUES)) for each in values]
+        columns.append(Column(line(str(heading)), cells, numeric))
+    return columns
+
+
+def _cell(value: Any, is_p: bool) -> str:
     if value is None:
         return "-"
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return f"{value:z.3f}" if isinstance(value, float) else str(value)
+    if not isinstance(value, float):
+        return str(value)
+    return "<0.001" if is_p and 0 <= value < 0.001 else f"{value:z.3f}"

@@ -9,8 +9,9 @@ from typing import Annotated, Any
 
 import typer
 
-from mplusgen.cli import analyses, models, syntax
-from mplusgen.cli.display import say, show
+from mplusgen.cli import advice, analyses, models, report, syntax
+from mplusgen.cli.display import Faulty, say, show
+from mplusgen.cli.help import with_example
 from mplusgen.cli.options import Json, with_groups
 from mplusgen.errors import InputError, MplusgenError
 from mplusgen.version import VERSION
@@ -19,6 +20,8 @@ app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # plain help starts in half the time, and suits every console
+    epilog="Start with: mplusgen demo DIR\n\nEach command has an example: mplusgen COMMAND --help",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
@@ -53,15 +56,18 @@ def demo(
 
     result = run_demo(folder)
     say(
-        f"In {folder}: ecpe.toml specifies the LCDM for the ECPE grammar test, and ecpe.inp is its "
-        "Mplus syntax.\necpe.native.out is mplusgen's own native fit of that syntax. Mplus was "
-        "not run.\nWith Mplus, run ecpe.inp there, then `mplusgen check ecpe.out`. Its free demo "
-        "can run six_items.inp.\n"
+        f"Wrote the example to {folder}\n"
+        "ecpe.toml specifies the LCDM for the ECPE grammar test; ecpe.inp is its syntax.\n"
+        "ecpe.native.out is mplusgen's own native fit of that syntax. Mplus was not run.\n"
+        "With Mplus, run ecpe.inp there, then `mplusgen check ecpe.out`.\n"
+        "Its free demo can run six_items.inp.\n"
     )
     show(result, as_json)
 
 
-def _with_exit_status(command: Callable[..., None]) -> Callable[..., None]:
+def _add(command: Callable[..., None], example: str, next_step: advice.NextStep) -> None:
+    """Register a command, with the example for its help and the step to suggest after it."""
+
     @wraps(command)
     def guarded(**values: Any) -> None:
         try:
@@ -69,28 +75,35 @@ def _with_exit_status(command: Callable[..., None]) -> Callable[..., None]:
         except MplusgenError as error:
             say(f"error: {error}")
             raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
+        except Faulty as fault:
+            advice.suggest(next_step, values, fault.findings)
+            raise
+        advice.suggest(next_step, values, ())
 
-    return guarded
+    summary = (command.__doc__ or "").partition("\n")[0]
+    app.command(cls=with_example(example), short_help=summary)(with_groups(guarded))
 
 
-for _command in (
-    demo,
+_add(demo, "demo ecpe", advice.after_demo)
+_add(
     models.generate,
-    models.fit,
-    syntax.run,
-    syntax.read,
-    syntax.check,
-    syntax.verify,
-    analyses.wald,
-    analyses.compare,
-    analyses.errors,
-    analyses.itemfit,
-    analyses.validate_q,
-    analyses.scores,
-    analyses.classify,
-    analyses.reliability,
-):
-    app.command()(with_groups(_with_exit_status(_command)))
+    "generate --q qmatrix.csv --data responses.csv -o lcdm.inp",
+    advice.after_generate,
+)
+_add(models.fit, "fit --q qmatrix.csv --data responses.csv --save lcdm.json", advice.after_fit)
+_add(syntax.run, "run ecpe.inp", advice.after_run)
+_add(syntax.read, "read ecpe.out --export tables", advice.after_read)
+_add(syntax.check, "check ecpe.out --data responses.csv", advice.after_check)
+_add(syntax.verify, "verify ecpe.inp --q qmatrix.csv --fix mended.inp", advice.after_verify)
+_add(report.report, "report ecpe.out -o ecpe.html", advice.after_report)
+_add(analyses.wald, "wald ecpe.out --select simplest.toml", advice.after_wald)
+_add(analyses.compare, "compare lcdm.json ecpe.out --data responses.csv", advice.after_compare)
+_add(analyses.errors, "errors ecpe.out --scale probability", advice.to_report)
+_add(analyses.itemfit, "itemfit ecpe.out", advice.after_itemfit)
+_add(analyses.validate_q, "validate-q ecpe.out --threshold 0.9", advice.after_validate_q)
+_add(analyses.scores, "scores ecpe.out --items E1-E10", advice.after_scores)
+_add(analyses.classify, "classify ecpe.out -o people.xlsx", advice.after_classify)
+_add(analyses.reliability, "reliability ecpe.out", advice.to_report)
 
 
 def main() -> None:

@@ -1,10 +1,12 @@
 """Results go to standard output; progress and messages go to standard error."""
 
+import errno
 import json
+import os
 import re
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -18,13 +20,32 @@ if TYPE_CHECKING:
 _COLOURS = {"error": "red", "warning": "yellow"}
 
 
-def _inert(text: str) -> str:
-    """Without control characters, by which a name in a file could steer the terminal."""
-    return re.sub("[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
+class Faulty(typer.Exit):
+    """Ends a command whose result, which has been printed, has an error among its `findings`."""
+
+    def __init__(self, findings: Iterable[Finding]) -> None:
+        super().__init__(1)
+        self.findings = tuple(findings)
 
 
-def say(message: str) -> None:
-    typer.echo(_inert(message), err=True)
+def _print(text: str, err: bool = False) -> None:
+    """A reader that has seen enough, as `head` has, changes neither the files nor the status."""
+    try:
+        typer.echo(text, err=err)
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.EINVAL):  # the second is Windows's closed pipe
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), (sys.stderr if err else sys.stdout).fileno())
+
+
+def say(message: str, wrap: bool = True) -> None:
+    """Wrapped on a terminal. In a log a message stays on one line, where it can be searched for."""
+    from mplusgen.layout import inert, wrapped
+
+    text = inert(message)
+    if wrap and sys.stderr.isatty():
+        text = "\n".join(line for each in text.split("\n") for line in wrapped(each, hanging="  "))
+    _print(text, err=True)
 
 
 def warn(finding: Finding) -> None:
@@ -36,14 +57,11 @@ def print_result(result: "Result", **further: "Result") -> None:
     # Fit statistics belong under the summary, above the long tables.
     sections[1:1] = [section for part in further.values() for section in part.sections()]
     for section in sections:
-        title, _, body = _inert(section.to_text()).partition("\n")
-        typer.secho(title, bold=True)
-        typer.echo(
-            re.sub(
-                r"(?m)^(error|warning)(?= \[)", lambda m: typer.style(m[0], _COLOURS[m[0]]), body
-            )
-            + "\n"
+        title, _, body = section.to_text(sys.stdout.encoding or "utf-8").partition("\n")
+        body = re.sub(
+            r"(?m)^(error|warning)(?= \[)", lambda m: typer.style(m[0], _COLOURS[m[0]]), body
         )
+        _print(f"{typer.style(title, bold=True)}\n{body}\n")
 
 
 def show(
@@ -53,11 +71,11 @@ def show(
     from mplusgen.results import plain
 
     if as_json:
-        typer.echo(json.dumps(plain((content or result.to_dict()) | further), allow_nan=False))
+        _print(json.dumps(plain((content or result.to_dict()) | further), allow_nan=False))
     else:
         print_result(result, **further)
-    if has_error(getattr(result, "findings", ())):
-        raise typer.Exit(1)
+    if has_error(findings := getattr(result, "findings", ())):
+        raise Faulty(findings)
 
 
 @contextmanager

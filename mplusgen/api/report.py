@@ -1,0 +1,181 @@
+"""The HTML report of a fit, a check, an Mplus output or a saved fit."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from mplusgen.api.loading import ResultSource, as_fit, responses_for, with_own_data
+from mplusgen.audit.check import Check, check_output
+from mplusgen.audit.meant import as_meant
+from mplusgen.audit.verify import Verification, verify_source
+from mplusgen.errors import InputError, MplusgenError
+from mplusgen.estimation.fit import Fit
+from mplusgen.estimation.maximise import Progress
+from mplusgen.estimation.orientation import reversal_findings
+from mplusgen.findings import Finding, has_error, worst_first
+from mplusgen.inputs.files import PathLike, read_bytes, read_text, refuse_overwriting
+from mplusgen.inputs.qmatrix_table import read_qmatrix
+from mplusgen.inputs.response_table import Columns
+from mplusgen.inputs.spec import Spec
+from mplusgen.inputs.table import TableSource
+from mplusgen.mplus.data_file import locate
+from mplusgen.mplus.output.sections import is_output
+from mplusgen.mplus.output.tables import Output
+from mplusgen.mplus.output.to_fit import ListedFit, read_output
+from mplusgen.report.contents import Contents
+from mplusgen.report.written import MARK, Report
+
+
+def report(
+    result: ResultSource | Check,
+    path: PathLike,
+    data: TableSource | None = None,
+    *,
+    q: TableSource | None = None,
+    force: bool = False,
+    title: str | None = None,
+    wald: bool = True,
+    starts: int | None = None,
+    seed: int | None = None,
+    progress: Progress | None = None,
+    **columns: Any,
+) -> Report:
+    """Write one self-contained HTML page. A part that cannot be computed says why.
+
+    An output is verified, and with its data cross-checked from `starts` and `seed`. For a fit or
+    check that is already made, `seed` only tells the methods paragraph which seed it had.
+    A file that is not an earlier report is replaced only with `force`.
+    """
+    from mplusgen.report.page import write_page
+    from mplusgen.report.parts import PARTS
+
+    searched = 0
+
+    def on_start(done: int, total: int) -> None:
+        nonlocal searched
+        searched = total
+        if progress:
+            progress(done, total + len(PARTS))
+
+    def on_part(done: int, total: int) -> None:
+        if progress:
+            progress(searched + done, searched + total)
+
+    refuse_target(path, [result, data, q], force)
+    name = None
+    if isinstance(result, str | os.PathLike):
+        name, seed = Path(result).name, seed if (listed := is_output(read_text(result))) else None
+        if listed or Path(result).suffix.lower() == ".out":
+            result = read_output(result, None if q is None else read_qmatrix(q))
+    elif isinstance(result, ListedFit) and q is not None:
+        result = read_output(result.listing.path, read_qmatrix(q))
+    if isinstance(result, Check | ListedFit | Output):
+        refuse_overwriting(path, _files_of(result.fit if isinstance(result, Check) else result))
+        name = result.listing.path.name
+    if isinstance(result, Check):
+        if data is not None or q is not None or Columns(**columns) != Columns():
+            raise InputError("A check already holds its data and names. Give those to the check.")
+        contents = contents_of_check(result, None)
+    elif isinstance(result, ListedFit):
+        seed = seed or 0
+        contents = _of_output(result, data, q, Columns(**columns), starts, seed, on_start)
+    elif isinstance(result, Output):
+        contents = _of_tables(result)
+    else:
+        contents = _of_fit(as_fit(result, q, converged=False), data, columns)
+    contents = replace(contents, name=name, seed=seed, with_wald=wald)
+    return write_page(contents, Path(path), title, on_part)
+
+
+def refuse_target(path: PathLike, inputs: Iterable[object], force: bool = False) -> None:
+    """No report goes over one of the `inputs`, nor without `force` over what is not a report."""
+    target = Path(path)
+    refuse_overwriting(target, inputs)
+    if target.is_dir():
+        raise InputError(f"{target} is a folder. Name the file to write, such as report.html.")
+    if not (folder := next(each for each in target.absolute().parents if each.exists())).is_dir():
+        raise InputError(f"Cannot write {target}: {folder.name} is not a folder.")
+    if not force and target.exists() and (top := read_bytes(target)[:1000]):  # noqa: SIM102
+        if MARK.encode() not in top:
+            raise InputError(
+                f"{target.name} exists and is not an earlier report. Choose another name, or use "
+                "--force."
+            )
+
+
+def _files_of(found: ListedFit | Output) -> list[Path | None]:
+    """An output, and the files that are read with it although nobody named them."""
+    listing = found.listing
+    names = [each.name for each in (listing.saved, listing.results) if each]
+    if isinstance(found, ListedFit):
+        names.append(found.syntax.program.setup.path("DATA"))
+    return [listing.path, *(locate(name, listing.path.parent) for name in names)]
+
+
+def _of_fit(fit: Fit, data: TableSource | None, columns: dict[str, Any]) -> Contents:
+    if fit.converged:
+        fit = with_own_data(fit, data, None, columns, required=False)
+    return Contents(fit, _with_failure(fit, fit.findings))
+
+
+def _of_output(
+    fit: ListedFit,
+    data: TableSource | None,
+    q: TableSource | None,
+    columns: Columns,
+    starts: int | None,
+    seed: int,
+    progress: Progress | None,
+) -> Contents:
+    # The verifier's own findings take the place of the warnings that `read` makes of them.
+    fit = replace(fit, findings=tuple(f for f in fit.findings if f.code != "mistyped-model"))
+    if fit.converged:
+        try:
+            responses = responses_for(fit, data, columns)
+        except InputError as error:
+            if data is not None or columns != Columns():
+                raise
+            fit = replace(fit, absent=str(error))
+        else:
+            return contents_of_check(
+                check_output(fit, responses, Spec(q=q), starts, seed, progress), q
+            )
+    fit, verification = _verified(fit, q)
+    findings = [*verification.findings, *reversal_findings(fit), *fit.findings]
+    return Contents(fit, _with_failure(fit, findings), verification=verification)
+
+
+def contents_of_check(check: Check, q: TableSource | None) -> Contents:
+    fit, verification = _verified(check.fit, q)
+    if fit.responses is None:
+        fit = replace(fit, absent=check.crosscheck.explanation)
+    elif fit.responses.clusters is not None and not replace(fit, responses=None).is_clustered:
+        fit = replace(fit, errors="sandwich")
+    return Contents(fit, _with_failure(fit, check.findings), check, verification)
+
+
+def _verified(fit: ListedFit, q: TableSource | None) -> tuple[ListedFit, Verification]:
+    """The fit with the Q-matrix that its syntax means, as every other analysis has it."""
+    source, stated = fit.syntax.program.source, None if q is None else read_qmatrix(q)
+    meant = replace(fit, model=as_meant(fit.model, source, stated)[0])
+    return meant, verify_source(source, Spec(q=stated), with_data=False)
+
+
+def _of_tables(output: Output) -> Contents:
+    """The verifier may know why a run failed."""
+    verification = None
+    if has_error(output.findings) and (echo := output.listing.sections.echo):
+        with suppress(MplusgenError):
+            verification = verify_source(echo, Spec(), with_data=False)
+    found = [*output.findings, *(verification.findings if verification else ())]
+    return Contents(output, worst_first(found), verification=verification)
+
+
+def _with_failure(fit: Fit, findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    found = list(findings)
+    if not fit.converged and not has_error(found):
+        found.append(Finding("not-converged", "error", "The fit did not converge."))
+    return worst_first(found)

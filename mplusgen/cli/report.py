@@ -1,0 +1,71 @@
+"""The command `report`, and the option `--report` of other commands."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+import mplusgen as mg
+from mplusgen.cli.display import progress, say, show
+from mplusgen.cli.options import DataOptions, Force, Json, Q, ResultFile, Seed, Starts
+
+if TYPE_CHECKING:
+    from mplusgen.audit.check import Check
+    from mplusgen.mplus.output.tables import Output
+
+ReportFile = Annotated[
+    Path | None, Option("--report", metavar="X.html", help="Write the HTML report too.")
+]
+
+
+def check_report(path: Path | None, inputs: Iterable[object], force: bool = False) -> None:
+    """Refuse before a long fit, and not after it. `inputs` are the files that the command uses."""
+    if path is not None:
+        from mplusgen.api.report import refuse_target
+
+        refuse_target(path, inputs, force)
+
+
+def reported(
+    result: "mg.Fit | Check | Output", path: Path | None, seed: int, force: bool = False
+) -> None:
+    """Write the report of a result that was just made with `seed`. Call it before `show`."""
+    if path is not None:
+        with progress("Report") as update:
+            mg.report(result, path, seed=seed, force=force, progress=update)
+        say(f"Wrote {path}")
+
+
+def report(
+    result: ResultFile,
+    *,
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="X.html", help="The report to write.")
+    ],
+    title: Annotated[str | None, Option(metavar="TEXT", help="The report's heading.")] = None,
+    no_wald: Annotated[
+        bool, Option("--no-wald", help="Leave out the Wald tests, which need a refit.")
+    ] = False,
+    starts: Starts = None,
+    seed: Seed = 0,
+    force: Force = False,
+    q: Q = None,
+    as_json: Json = False,
+    responses: DataOptions,
+) -> None:
+    """Write one self-contained HTML report: the verdict, figures, tables and methods."""
+    with progress("Report") as update:
+        written = mg.report(
+            result,
+            output,
+            q=q,
+            force=force,
+            title=title,
+            wald=not no_wald,
+            starts=starts,
+            seed=seed,
+            progress=update,
+            **vars(responses),
+        )
+    show(written, as_json)

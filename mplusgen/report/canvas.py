@@ -1,0 +1,101 @@
+"""What every figure shares: its size, colours, fonts and labels. None of it touches pyplot."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import matplotlib
+import matplotlib.style
+from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
+from rich.cells import cell_len, chop_cells
+
+from mplusgen.layout import inert, wrapped
+
+WIDTH = 7.0
+"""Inches: the text of an A4 or Letter page."""
+# Okabe and Ito's colours. No figure relies on hue alone.
+BLUE, VERMILION, PALE, INK, GREY = "#0072B2", "#D55E00", "#DCEBF5", "#1F2933", "#D5DAE0"
+_OTHER_SCRIPTS = (
+    "Noto Sans CJK JP",
+    "Microsoft YaHei",
+    "Yu Gothic",
+    "Malgun Gothic",
+    "Nirmala UI",
+    "Leelawadee UI",
+    "Arial Unicode MS",
+)
+
+
+class Chart(Figure):
+    """A notebook shows a plain `Figure` only after pyplot has been used."""
+
+    def _repr_png_(self) -> bytes:
+        return _saved(self, format="png", dpi=120)
+
+
+@cache
+def _style() -> dict[Any, Any]:
+    installed = {font.name for font in fontManager.ttflist}
+    return {
+        "font.family": [
+            "DejaVu Sans",
+            *filter(installed.__contains__, _OTHER_SCRIPTS),
+            "sans-serif",
+        ],
+        "font.sans-serif": ["DejaVu Sans"],
+        "font.size": 8,
+        "text.parse_math": False,
+        "text.color": INK,
+        "axes.edgecolor": "#7B8794",
+        "axes.linewidth": 0.6,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "axes.axisbelow": True,
+        "grid.color": GREY,
+        "grid.linewidth": 0.5,
+        "legend.frameon": False,
+        # Text stays text, so that the reader's own fonts show any script.
+        "svg.fonttype": "none",
+        "svg.hashsalt": "mplusgen",
+    }
+
+
+@contextmanager
+def chart(height: float, width: float = WIDTH) -> Iterator[Figure]:
+    """A new figure. Draw on it within the block, where the style holds."""
+    with matplotlib.style.context(["default", _style()]):
+        yield Chart(figsize=(width, height), layout="constrained")
+
+
+def label(name: str, width: int, lines: int = 1) -> str:
+    """A name on at most `lines` of `width`. A longer one keeps its ends, which differ most."""
+    text = " ".join(inert(name).split())
+    if lines > 1 and len(parts := wrapped(text, width)) > 1:
+        if len(parts) > lines:
+            parts[lines - 1 :] = [label(" ".join(parts[lines - 1 :]), width)]
+        return "\n".join(parts)
+    if cell_len(text) <= width:
+        return text
+    tail = chop_cells(text[::-1], (width - 1) // 2)[0][::-1]
+    return f"{chop_cells(text, width // 2)[0]}\N{HORIZONTAL ELLIPSIS}{tail}"
+
+
+def inches(labels: list[str], points: float = 8) -> float:
+    """About the width of the longest line."""
+    return max(cell_len(line) for each in labels for line in each.split("\n")) * points * 0.6 / 72
+
+
+def svg(figure: Figure) -> bytes:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        return _saved(figure, format="svg", dpi=200, metadata={"Date": None})
+
+
+def _saved(figure: Figure, **options: Any) -> bytes:
+    with matplotlib.style.context(["default", _style()]), io.BytesIO() as stream:
+        figure.savefig(stream, **options)
+        return stream.getvalue()

@@ -1,0 +1,158 @@
+"""What a report rests on. Each analysis is run once, when it is first asked for.
+
+One that cannot be run raises an `MplusgenError`, whose message the page shows in its place.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from mplusgen.analysis.item_fit import ItemFit, item_fit
+from mplusgen.analysis.m2 import M2, m2
+from mplusgen.analysis.reliability import Reliability, reliability
+from mplusgen.analysis.scores import Scores, bank_of, score_distribution
+from mplusgen.analysis.standard_errors import StandardErrors, standard_errors
+from mplusgen.analysis.wald import Wald, item_tests
+from mplusgen.audit.check import Check
+from mplusgen.audit.verify import Verification
+from mplusgen.errors import InputError, ModelError
+from mplusgen.estimation.fit import Fit
+from mplusgen.findings import Finding
+from mplusgen.model.hierarchy import Hierarchy
+from mplusgen.model.links import EMPTY_MEAN
+from mplusgen.model.model import Model
+from mplusgen.model.qmatrix import QMatrix
+from mplusgen.model.specification import Specification
+from mplusgen.mplus.output.tables import Output
+from mplusgen.mplus.output.to_fit import ListedFit
+
+ALPHA = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Contents:
+    """`name` is the result's file name, and `seed` that of its native fit, where they are known."""
+
+    result: Fit | Output | Model
+    findings: tuple[Finding, ...] = ()
+    check: Check | None = None
+    verification: Verification | None = None
+    name: str | None = None
+    seed: int | None = None
+    with_wald: bool = True
+
+    @property
+    def model(self) -> Model:
+        if isinstance(self.result, Output):
+            raise ModelError(f"This output gives no model to analyse: {self.result.reason}")
+        return self.result if isinstance(self.result, Model) else self.result.model
+
+    @property
+    def fit(self) -> Fit:
+        if isinstance(self.result, Output):
+            raise ModelError(f"This output gives no fit to analyse: {self.result.reason}")
+        if isinstance(self.result, Model):
+            raise InputError("This needs estimates, so fit the model first.")
+        if not self.result.converged:
+            raise ModelError(
+                "The fit did not converge, or its run was cut off, so its numbers are not "
+                "estimates."
+            )
+        return self.result
+
+    @property
+    def q(self) -> QMatrix:
+        if self.model.q is None:
+            raise InputError("This model has plain latent classes, with no attributes or Q-matrix.")
+        return self.model.q
+
+    @property
+    def by_mplus(self) -> bool:
+        return not isinstance(self.result, Model) and self.result.source == "mplus"
+
+    @property
+    def estimator(self) -> str:
+        """The program that made the estimates."""
+        if not self.by_mplus:
+            return "mplusgen"
+        result = self.result
+        version = result.listing.version if isinstance(result, ListedFit | Output) else None
+        return f"Mplus {version}" if version else "Mplus"
+
+    @cached_property
+    def hierarchy(self) -> Hierarchy:
+        """Without implied edges. Syntax may also rule a profile out by fixing its mean far down."""
+        model = self.model
+        kept = np.ones(model.n_cells + model.n_classes, dtype=bool)
+        if isinstance(self.result, Fit) and not isinstance(model.source, Specification):
+            for block in model.blocks:
+                free = block.jacobians(self.result.estimates[block.parameters])[0].any(axis=1)
+                kept[block.cells] = free | (self.result.logits[block.cells] > EMPTY_MEAN)
+        return Hierarchy.of_profiles(self.q.attributes, model.profiles[kept[model.n_cells :]])
+
+    @property
+    def rules(self) -> tuple[str, ...] | None:
+        """Each item's rule by its title, as specified or as the verifier read it."""
+        if isinstance(source := self.model.source, Specification):
+            return tuple(rule.title for rule in source.rules)
+        inferred = self.verification and self.verification.inferred
+        return inferred.titles if inferred and self.model.q else None
+
+    @property
+    def mistakes(self) -> list[Finding]:
+        """The verifier's errors, or what a fit remembers of them."""
+        if self.check is not None:
+            others = {*self.check.crosscheck.findings(), *self.check.fit.findings}
+            return [f for f in self.check.findings if f.severity == "error" and f not in others]
+        if self.verification is not None:
+            return [each for each in self.verification.findings if each.severity == "error"]
+        return [each for each in self.findings if each.code == "mistyped-model"]
+
+    @cached_property
+    def m2(self) -> M2:
+        fit = self.fit
+        return self.check.m2 if self.check and self.check.m2 else m2(self._with_data(fit))
+
+    @cached_property
+    def item_fit(self) -> ItemFit:
+        return item_fit(self._with_data(self.fit))
+
+    @cached_property
+    def errors(self) -> StandardErrors:
+        return standard_errors(self._with_data(self.fit), self.fit.errors, "probability")
+
+    @cached_property
+    def traditional(self) -> StandardErrors:
+        return standard_errors(self._with_data(self.fit), self.fit.errors, "traditional")
+
+    @cached_property
+    def wald(self) -> Wald:
+        if not self.with_wald:
+            raise InputError("The tests were left out on request.")
+        return item_tests(self._with_data(self.fit), "sandwich", ALPHA)
+
+    @cached_property
+    def scores(self) -> Scores:
+        fit = self.fit
+        return score_distribution(bank_of(fit), range(len(fit.model.items)), 0.9, (), fit)
+
+    @property
+    def observed(self) -> pd.DataFrame:
+        """Observed and expected people at each score."""
+        if self.fit.responses is None:
+            raise InputError(f"Observed scores need the responses. {self.fit.absent}")
+        if self.scores.observed is None:
+            raise InputError("Nobody answered every item, so there are no observed scores.")
+        return self.scores.observed
+
+    @cached_property
+    def reliability(self) -> Reliability:
+        return reliability(self.fit)
+
+    @staticmethod
+    def _with_data(fit: Fit) -> Fit:
+        if fit.responses is None:
+            raise InputError(f"This needs the responses. {fit.absent}")
+        return fit

@@ -1,0 +1,109 @@
+"""Probabilities with 95% intervals, which are made on the logit scale to stay within 0 and 1."""
+
+import numpy as np
+import pandas as pd
+
+from mplusgen.arrays import Ints
+from mplusgen.errors import MplusgenError
+from mplusgen.estimation.covariance import AT_BOUND
+from mplusgen.model.links import expit, logit
+from mplusgen.model.model import Model
+from mplusgen.model.rules import digits
+from mplusgen.mplus.output.to_fit import ListedFit
+from mplusgen.report.contents import Contents
+
+_Z = 1.959963984540054
+_EMPTY = 1e-4
+
+
+def why_none(contents: Contents) -> str | None:
+    """Why no standard errors can be computed here, if that is so."""
+    try:
+        contents.errors  # noqa: B018
+    except MplusgenError as error:
+        return str(error)
+    return None
+
+
+def printed_errors(contents: Contents) -> pd.DataFrame | None:
+    """An output's thresholds, whose standard errors stand in where there are no data."""
+    fit = contents.fit
+    return fit.thresholds if isinstance(fit, ListedFit) and why_none(contents) else None
+
+
+def item_probabilities(contents: Contents) -> pd.DataFrame:
+    """A row for each item and each group of classes in which it has one probability."""
+    fit, model = contents.fit, contents.model
+    known: dict[tuple[object, float], float] = {}
+    if not why_none(contents):
+        rows = contents.errors.parameters[["item", "estimate", "se"]].to_numpy()
+        known = {(item, round(p, 12)): se for item, p, se in rows}
+    printed = printed_errors(contents)
+    table = []
+    for j, item in enumerate(model.items):
+        own = None if printed is None else printed[printed["item"] == item].set_index("class")["se"]
+        for group, k in _groups(model, j):
+            p = float(fit.success[j, k])
+            se = known.get((item, round(p, 12)), np.nan)
+            if own is not None:
+                se = (own.get(k + 1) or np.nan) * p * (1 - p)
+            table.append((item, group, p, se))
+    return _with_intervals(pd.DataFrame(table, columns=["item", "group", "estimate", "se"]))
+
+
+def _groups(model: Model, item: int) -> list[tuple[str, int]]:
+    """Each group's name and its first class, in rising order of mastery."""
+    cells = model.cells[item]
+    required = () if model.q is None else model.q.required(item)
+    order = np.lexsort([*(-model.profiles[:, required].T[::-1]), _held(model, required)])
+    groups = []
+    for cell in dict.fromkeys(cells[order].tolist()):
+        members = order[cells[order] == cell]
+        names = list(dict.fromkeys(_name(model, required, k) for k in members))
+        groups.append((names, int(members[0])))
+    lone = sum(len(names) > 1 for names, _ in groups) == 1 and len(groups) > 1
+    return [
+        (names[0] if len(names) == 1 else "others" if lone else f"{names[0]} +{len(names) - 1}", k)
+        for names, k in groups
+    ]
+
+
+def _held(model: Model, required: tuple[int, ...]) -> Ints:
+    return np.asarray(model.profiles[:, required].sum(axis=1))
+
+
+def _name(model: Model, required: tuple[int, ...], k: int) -> str:
+    if model.q is None:
+        return f"class {model.classes[k]}"
+    profile = digits(model.profiles[k])
+    return "".join(digit if at in required else "-" for at, digit in enumerate(profile))
+
+
+def class_proportions(contents: Contents) -> pd.DataFrame:
+    table = contents.fit.classes.rename(columns={"proportion": "estimate"})
+    errors = np.full(len(table), np.nan)
+    if not why_none(contents):
+        errors = contents.errors.parameters["se"].to_numpy()[-len(table) :]
+    return _with_intervals(table.assign(se=errors))
+
+
+def prevalence(contents: Contents) -> pd.DataFrame:
+    """Each attribute's share of masters, which is a sum of class proportions."""
+    attributes, profiles = contents.q.attributes, contents.model.profiles.astype(float)
+    shares = contents.fit.proportions
+    errors = np.full(len(attributes), np.nan)
+    if not why_none(contents):
+        last = slice(-len(shares), None)
+        notes = contents.errors.parameters["note"].to_numpy()[last]
+        # An empty class is held at its bound, so it adds nothing to the variance.
+        free = ~((notes == AT_BOUND) & (shares < _EMPTY))
+        matrix = contents.errors.matrix.to_numpy()[last, last][np.ix_(free, free)]
+        errors = np.sqrt(np.abs(np.sum(profiles[free] * (matrix @ profiles[free]), axis=0)))
+    table = pd.DataFrame({"attribute": attributes, "estimate": shares @ profiles, "se": errors})
+    return _with_intervals(table)
+
+
+def _with_intervals(table: pd.DataFrame) -> pd.DataFrame:
+    p = np.clip(table["estimate"].to_numpy(float), 1e-12, 1 - 1e-12)
+    reach = _Z * table["se"].to_numpy(float) / (p * (1 - p))
+    return table.assign(lower=expit(logit(p) - reach), upper=expit(logit(p) + reach))

@@ -1,0 +1,162 @@
+"""A methods paragraph that says what was done for this report, and nothing that was not."""
+
+import platform
+from collections import Counter
+from collections.abc import Container, Iterator
+from contextlib import suppress
+
+import numpy as np
+import scipy
+
+from mplusgen.analysis.nesting import is_ordered
+from mplusgen.errors import MplusgenError
+from mplusgen.inputs.responses import MISSING
+from mplusgen.model.specification import Specification
+from mplusgen.mplus.output.to_fit import ListedFit
+from mplusgen.report.contents import Contents
+from mplusgen.report.wording import counted, fit_statistics, series
+from mplusgen.version import VERSION
+
+_MODELS = {
+    "LCDM": "the log-linear cognitive diagnosis model (LCDM; Henson et al., 2009)",
+    "DINA": "the DINA model (see de la Torre, 2009)",
+    "DINO": "the DINO model (Templin & Henson, 2006)",
+    "C-RUM": "the compensatory reparameterized unified model (C-RUM; see Rupp et al., 2010)",
+    "Reduced RUM": "the reduced reparameterized unified model (Reduced RUM; Hartz, 2002)",
+    "G-DINA": "the G-DINA model (see de la Torre & Lee, 2013)",
+    "A-CDM": "the additive cognitive diagnosis model (A-CDM; see de la Torre & Lee, 2013)",
+}
+COVARIANCES = {
+    "sandwich": "the sandwich estimator",
+    "observed": "the observed information",
+    "crossproduct": "the cross-product of the scores",
+}
+
+
+def paragraph(contents: Contents, omitted: Container[str]) -> str:
+    """`omitted` holds the keys of the parts that could not be computed."""
+    return " ".join([*_model(contents), *_estimation(contents), *_analyses(contents, omitted)])
+
+
+def rule_counts(contents: Contents) -> Counter[str]:
+    """Items by rule. Syntax does not show the rule of an item with one attribute: all agree."""
+    rules = contents.rules or ()
+    if rules and not isinstance(contents.model.source, Specification):
+        several = contents.q.entries.sum(axis=1) > 1
+        regular = [rule for rule, many in zip(rules, several, strict=True) if many]
+        if len(set(regular)) == 1 and set(rules) <= {*regular, "LCDM", "A-CDM"}:
+            return Counter({regular[0]: len(rules)})
+    return Counter(rules)
+
+
+def structure(contents: Contents) -> str | None:
+    source, inferred = (
+        contents.model.source,
+        contents.verification and contents.verification.inferred,
+    )
+    if isinstance(source, Specification):
+        name = source.structure_name
+    elif inferred and contents.model.q:
+        name = inferred.structure
+    else:
+        return None
+    names = {"independent": "log-linear with main effects only"}
+    return names.get(name, name.replace("loglinear:", "log-linear to order "))
+
+
+def _rule(title: str) -> str:
+    if title.startswith("LCDM to order"):
+        return f"{_MODELS['LCDM']} with terms up to order {title.split()[-1]}"
+    return _MODELS.get(title, title)
+
+
+def _model(contents: Contents) -> Iterator[str]:
+    fit, model = contents.fit, contents.model
+    data = (
+        f"The responses of {counted(fit.n, 'person', 'people')} to {len(model.items)} binary items"
+    )
+    if model.q is None:
+        yield f"{data} were analysed with a latent class model of {model.n_classes} classes."
+        return
+    counts = rule_counts(contents)
+    rules = [
+        _rule(title) + f" for {counted(n, 'item')}" * (len(counts) > 1)
+        for title, n in counts.most_common()
+    ]
+    yield f"{data} were analysed with {series(rules) or 'a diagnostic classification model'}."
+    if contents.mistakes:
+        yield "[The syntax has mistakes, so this is not the model meant. Mend it and refit.]"
+    size = len(model.attributes)
+    yield f"The Q-matrix had {counted(size, 'attribute')} ({series(model.attributes)})."
+    if edges := contents.hierarchy.edges:
+        links = series([f"{a} before {b}" for a, b in edges])
+        yield (
+            f"An attribute hierarchy (Templin & Bradshaw, 2014), with {links}, permitted "
+            f"{len(contents.hierarchy.profiles()):,} of the {2**size:,} profiles."
+        )
+    order = "under" if is_ordered(model) else "without"
+    kind = structure(contents)
+    yield (
+        f"Item parameters were estimated {order} order constraints"
+        + (f", and the structural model was {kind}." if kind else ".")
+    )
+
+
+def _estimation(contents: Contents) -> Iterator[str]:
+    fit, check = contents.fit, contents.check
+    seed = "" if contents.seed is None else f" (seed {contents.seed})"
+    how = f"in {contents.estimator}"
+    if contents.by_mplus and fit.model.q:
+        how += " (see Templin & Hoffman, 2013)"
+    if fit.search and fit.search.starts > 1:
+        how += f", from {fit.search.starts} starts{seed}"
+        how += f", of which {fit.search.reached} reached the best maximum"
+    elif fit.search:
+        how += ", from one start"
+    yield (
+        f"The {fit.n_parameters:,} free parameters were estimated by marginal maximum likelihood "
+        f"{how} (log-likelihood {fit.loglikelihood:.2f}, AIC {fit.aic:.2f}, BIC {fit.bic:.2f})."
+    )
+    if (data := fit.responses) is not None:
+        if gaps := float(np.average((data.values == MISSING).mean(axis=1), weights=data.counts)):
+            share = f"{gaps:.1%}" if gaps >= 0.001 else "under 0.1%"
+            yield f"Missing answers ({share}) were left out of the likelihood."
+        if data.weights is not None:
+            yield "Sampling weights were applied."
+    booted = isinstance(fit, ListedFit) and fit.syntax.program.setup.text("ANALYSIS", "BOOTSTRAP")
+    source = "the bootstrap" if booted else COVARIANCES.get(fit.errors, fit.errors)
+    clusters = ", allowing for clusters" * (fit.is_clustered and not booted)
+    yield f"Standard errors came from {source}{clusters}."
+    if check and check.agrees and contents.by_mplus:
+        yield f"An independent refit of the same syntax in mplusgen{seed} reached the same maximum."
+    elif check and not check.agrees:
+        yield "[The native fit does not confirm these estimates. See the verdict.]"
+
+
+def _analyses(contents: Contents, omitted: Container[str]) -> Iterator[str]:
+    with suppress(MplusgenError):
+        if (found := contents.m2).statistic is not None:
+            yield (
+                "Absolute fit was assessed with the limited-information statistic M2 "
+                "(Maydeu-Olivares & Joe, 2005; Hansen et al., 2016) and with RMSEA2 "
+                "(Maydeu-Olivares & Joe, 2014), for which values below .030 and .045 indicate "
+                f"excellent and good fit (Liu et al., 2016): {fit_statistics(found)}."
+            )
+            if found.df != found.df_by_count:
+                yield (
+                    f"The degrees of freedom are the {found.moments:,} moments less the rank of "
+                    f"their Jacobian ({found.rank:,})."
+                )
+            if found.note:
+                yield found.note.replace("This assumes", "M2 assumes")
+    if "wald" not in omitted and len(contents.wald.wald):
+        yield (
+            "Items with several attributes were tested against reduced rules by Wald tests "
+            "(de la Torre & Lee, 2013) with the sandwich covariance, in a refit of the saturated "
+            "model without order constraints, and with Holm's adjustment."
+        )
+    yield "Score distributions were computed by recursion (Lord & Wingersky, 1984)."
+    yield (
+        f"The analyses of the estimates were run in mplusgen {VERSION} (Python "
+        f"{platform.python_version()}, NumPy {np.__version__}, SciPy {scipy.__version__})."
+    )

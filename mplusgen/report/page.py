@@ -1,0 +1,151 @@
+"""Puts the report together as one HTML page."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from mplusgen.errors import MplusgenError
+from mplusgen.estimation.fit import Fit
+from mplusgen.estimation.maximise import Progress
+from mplusgen.findings import Finding
+from mplusgen.inputs.files import write_text
+from mplusgen.layout import inert
+from mplusgen.report import methods, verdict
+from mplusgen.report.blocks import Block, Findings, Text, table
+from mplusgen.report.contents import Contents
+from mplusgen.report.parts import PARTS
+from mplusgen.report.references import cited
+from mplusgen.report.wording import counted, discreet
+from mplusgen.report.written import MARK, Report
+from mplusgen.version import VERSION
+
+_MOST_FINDINGS = 100
+
+
+@dataclass(frozen=True)
+class Part:
+    key: str
+    title: str
+    blocks: list[Block]
+
+
+def write_page(
+    contents: Contents, path: Path, title: str | None, progress: Progress | None
+) -> Report:
+    parts, omitted = [], dict[str, str]()
+
+    def add(key: str, heading: str, source: Iterator[Block]) -> None:
+        blocks: list[Block] = []
+        try:
+            for block in source:
+                blocks.append(block)  # one by one, to keep what comes before an error
+        except MplusgenError as error:
+            omitted[key] = discreet(str(error))
+            blocks.append(Text(str(error), "missing"))
+        if blocks:
+            parts.append(Part(key, heading, [_discreet(block) for block in blocks]))
+
+    add("findings", "Findings", _findings(contents))
+    for done, (key, (heading, part)) in enumerate(PARTS.items(), 1):
+        add(key, heading, part(contents))
+        if progress:
+            progress(done, len(PARTS))
+    add("methods", "Methods", _methods(contents, omitted))
+    answers, caution = verdict.answers(contents), verdict.caution(contents)
+    text = (
+        _environment()
+        .get_template("report.html.j2")
+        .render(
+            mark=Markup(MARK),
+            version=VERSION,
+            title=title or "Diagnostic classification report",
+            subject=_subject(contents),
+            facts=_facts(contents),
+            caution=caution,
+            answers=answers.values(),
+            parts=parts,
+        )
+    )
+    found = {key: asdict(answer) for key, answer in answers.items()}
+    return Report(write_text(path, text), caution, found, omitted, findings=contents.findings)
+
+
+def _environment() -> Environment:
+    def printable(value: Any) -> Any:
+        return inert(value) if type(value) is str else value
+
+    return Environment(
+        loader=PackageLoader("mplusgen_templates", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=printable,
+    )
+
+
+def _discreet(block: Block) -> Block:
+    """Messages may quote the paths of the computer that they were made on."""
+
+    def finding(each: Finding) -> Finding:
+        text, mend = (part and discreet(part) for part in (each.text, each.mend))
+        return replace(each, message=discreet(each.message), text=text, mend=mend)
+
+    if isinstance(block, Findings):
+        return Findings(tuple(map(finding, block.findings)))
+    if isinstance(block, Text) and block.kind == "missing":
+        return replace(block, text=discreet(block.text))
+    return block
+
+
+def _subject(contents: Contents) -> str:
+    pieces = [contents.name]
+    if isinstance(contents.result, Fit):
+        if contents.model.q is None:
+            pieces.append("plain latent classes")
+        else:
+            hierarchy = " with a hierarchy" * bool(contents.hierarchy.edges)
+            pieces.append((" + ".join(methods.rule_counts(contents)) or "DCM") + hierarchy)
+    pieces.append(f"run in {contents.estimator}" if contents.by_mplus else "native fit by mplusgen")
+    return " \N{MIDDLE DOT} ".join(filter(None, pieces))
+
+
+def _facts(contents: Contents) -> dict[str, str]:
+    if not isinstance(fit := contents.result, Fit) or not fit.converged:
+        return {}
+    attributes = {"Attributes": str(len(fit.attributes))} if fit.attributes else {}
+    return {
+        "People": f"{fit.n:,}",
+        "Items": str(len(fit.model.items)),
+        **attributes,
+        "Classes": f"{fit.model.n_classes:,}",
+        "Parameters": f"{fit.n_parameters:,}",
+        "Log-likelihood": f"{fit.loglikelihood:.3f}",
+        "AIC": f"{fit.aic:.2f}",
+        "BIC": f"{fit.bic:.2f}",
+    }
+
+
+def _findings(contents: Contents) -> Iterator[Block]:
+    if contents.findings:
+        yield Findings(contents.findings[:_MOST_FINDINGS])
+    if (more := len(contents.findings) - _MOST_FINDINGS) > 0:
+        yield Text(f"The command prints {counted(more, 'further finding')}.")
+    if contents.check and contents.check.cost:
+        (cost,) = contents.check.cost.sections()
+        assert cost.table is not None
+        yield table(cost.title, cost.table, " ".join(cost.lines))
+
+
+def _methods(contents: Contents, omitted: dict[str, str]) -> Iterator[Block]:
+    text = methods.paragraph(contents, omitted)
+    yield Text(text, "methods")
+    yield from (Text(reference, "reference") for reference in cited(text))
+    if contents.check:
+        (compared,) = contents.check.crosscheck.sections()
+        assert compared.table is not None
+        yield table(compared.title, compared.table, " ".join(compared.lines))

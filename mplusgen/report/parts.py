@@ -1,0 +1,254 @@
+"""The parts of the report. Each yields its blocks, and stops with an error where it must."""
+
+import math
+from collections.abc import Callable, Iterator
+
+import pandas as pd
+
+from mplusgen.errors import InputError
+from mplusgen.model.rules import RULES
+from mplusgen.mplus.output.tables import Output
+from mplusgen.report import fit_figures, intervals, model_figures, terms
+from mplusgen.report.blocks import Block, Text, picture, table
+from mplusgen.report.contents import ALPHA, Contents
+from mplusgen.report.methods import COVARIANCES
+from mplusgen.report.wording import counted, decimal
+
+_WORST_PAIRS, _MOST_PAIRS = 10, 40
+_GATED_OR_REDUCED = {"DINA", "DINO", "Reduced RUM"}
+
+
+def _reading(contents: Contents) -> str:
+    names = contents.model.attributes
+    return f" A profile's digits are, in order: {'; '.join(names)}." if names else ""
+
+
+def model(contents: Contents) -> Iterator[Block]:
+    q, hierarchy = contents.q, contents.hierarchy
+    possible = 2 ** len(q.attributes)
+    size = f"The model has {contents.model.n_classes:,} classes, of {possible:,} possible profiles."
+    links = "; ".join(f"{a} before {b}" for a, b in hierarchy.edges)
+    caption = (
+        f"The attribute hierarchy. Each arrow runs from a prerequisite: {links}."
+        if links
+        else "The attributes. There is no hierarchy: none is a prerequisite of another."
+    )
+    yield picture(f"{caption} {size}", model_figures.hierarchy_figure(hierarchy))
+    meant = " It is the Q-matrix that the syntax means, once mended." * bool(contents.mistakes)
+    yield picture(
+        "The Q-matrix. A square marks an attribute that the item measures, and each attribute's "
+        f"number of items is in brackets.{meant}",
+        model_figures.qmatrix_figure(q),
+    )
+    needs = ["; ".join(q.attributes[k] for k in q.required(j)) for j in range(len(q.items))]
+    rules = {"rule": contents.rules} if contents.rules else {}
+    frame = pd.DataFrame({"item": q.items, "attributes": needs, **rules})
+    yield table("Each item's attributes and rule", frame, folded=True)
+
+
+def classes(contents: Contents) -> Iterator[Block]:
+    found, why = intervals.class_proportions(contents), intervals.why_none(contents)
+    lines = "" if why else ", with 95% intervals"
+    yield picture(
+        f"Class proportions{lines}.{_reading(contents)}", fit_figures.classes_figure(found)
+    )
+    yield table("Class proportions", fit_figures.largest(found), folded=True)
+    if contents.model.q is not None:
+        shares = intervals.prevalence(contents)
+        lines = ", with 95% intervals" * bool(shares["se"].notna().any())
+        yield picture(
+            f"Prevalence: the share of people who have mastered each attribute{lines}.",
+            fit_figures.prevalence_figure(shares),
+        )
+        yield table("Prevalence", shares, folded=True)
+        if not why and not lines:
+            yield Text("Prevalence has no intervals, as some class has no error.", "missing")
+    if why:
+        yield Text(f"There are no intervals. {why}", "missing")
+
+
+def items(contents: Contents) -> Iterator[Block]:
+    found, why = intervals.item_probabilities(contents), intervals.why_none(contents)
+    caption = "The probability of a correct answer in each group"
+    if why and found["se"].isna().all():
+        yield Text(f"There are no intervals. {why}", "missing")
+    else:
+        source = COVARIANCES.get(contents.fit.errors, contents.fit.errors)
+        source = "the output's errors of the thresholds" if why else f"{source} in mplusgen"
+        caption += f", with 95% intervals made on the logit scale from {source}"
+        caption += ". An open point has none: it is at a bound or not identified" * bool(
+            found["se"].isna().any()
+        )
+    if contents.model.q is not None:
+        caption += (
+            ". A group is named by its profile: 1 mastered, 0 not, and a dash for an attribute "
+            "that the item does not measure"
+        )
+    pages = math.ceil((len(found) + len(contents.model.items)) / fit_figures.ROWS_ON_A_PAGE)
+    for number, part in enumerate(fit_figures.runs(found, pages)):
+        text = "Item probabilities, continued." if number else f"{caption}.{_reading(contents)}"
+        yield picture(text, fit_figures.items_figure(part))
+    yield table("Item probabilities", found, folded=True)
+
+
+def parameters(contents: Contents) -> Iterator[Block]:
+    if isinstance(output := contents.result, Output) and output.converged:
+        yield Text(f"{contents.estimator} printed these tables. They could not be checked.")
+        for section in output.sections():
+            if section.table is not None:
+                yield table(section.title, section.table)
+        return
+    fit = contents.fit
+    frame, meanings = fit.parameters.drop(columns="at_bound"), terms.meanings(fit)
+    meanings |= {each.label: "derived" for each in fit.model.derived}
+    frame = frame.assign(term=frame["label"].map(meanings), note=frame["note"].fillna(""))
+    first = ["item", "term", "label"] if frame["term"].notna().any() else ["item", "label"]
+    frame = frame[[*first, "estimate", "se", "z", "p", "note"]]
+    own, shared = frame[frame["item"].notna()], frame[frame["item"].isna()].drop(columns="item")
+    note = f"Estimates and errors are by {contents.estimator}. A parameter at a bound has no test."
+    if len(own):
+        scale = " Named terms are on the logit scale unless marked." * ("term" in first)
+        blank = " A dash marks a parameter that is no regular term." * bool(
+            "term" in first and own["term"].isna().any()
+        )
+        yield table("Item parameters", own, note + scale + blank)
+    if len(shared) > terms.MOST_STRUCTURAL:
+        yield Text(
+            f"The {len(shared):,} structural and shared parameters are too many to list. The "
+            "commands fit and read give them with --json."
+        )
+    elif len(shared):
+        yield table("Structural and shared parameters", shared, note)
+    if _GATED_OR_REDUCED & set(contents.rules or ()) and not intervals.why_none(contents):
+        usual = contents.traditional.parameters.fillna({"note": ""})
+        yield table(
+            "Traditional parameters",
+            usual.rename(columns={"label": "parameter"}),
+            "Guess is the probability with none of the item's attributes, and slip that of a "
+            "wrong answer with all of them.",
+        )
+
+
+def absolute_fit(contents: Contents) -> Iterator[Block]:
+    absolute = contents.m2
+    for line in absolute.sections()[0].lines:
+        yield Text(line, "missing" if line.startswith("No M2") else "text")
+    found = contents.item_fit
+    failing = int((found.pairs["p_adjusted"] < ALPHA).sum())
+    marks = found.note or (
+        f"Circles mark a Holm-adjusted p below .05: {failing:,} of "
+        f"{counted(len(found.pairs), 'pair')}."
+    )
+    yield picture(
+        "Item-pair residuals. Red pairs go together more than the model implies, and blue pairs "
+        f"less. {marks}",
+        fit_figures.residuals_figure(found),
+    )
+    worst = found.pairs.head(min(max(failing, _WORST_PAIRS), _MOST_PAIRS)).drop(columns="p")
+    yield table("The item pairs that fit worst", worst, "Observed and implied are correlations.")
+    yield table(
+        "Item fit and discrimination",
+        found.items.drop(columns="gdi"),
+        "Discrimination is the probability at full mastery less that at none.",
+        folded=True,
+    )
+
+
+def wald(contents: Contents) -> Iterator[Block]:
+    if contents.fit and (contents.q.entries.sum(axis=1) < 2).all():
+        raise InputError("No item measures more than one attribute, so every rule is the same.")
+    found = contents.wald
+    tests, marks = found.wald, dict[str, str]()
+
+    def cell(statistic: float, df: int, p: float, adjusted: float, reason: str | None) -> str:
+        if reason:
+            return marks.setdefault(reason, f"[{len(marks) + 1}]")
+        stars = "**" if adjusted < ALPHA else "*" if p < ALPHA else ""
+        return f"{statistic:.2f}\N{NO-BREAK SPACE}({df}){stars}"
+
+    columns = ["statistic", "df", "p", "p_adjusted", "reason"]
+    cells = [cell(*row) for row in tests[columns].to_numpy()]
+    wide = tests.assign(cell=cells).pivot(index="item", columns="rule", values="cell")
+    wide = wide.loc[tests["item"].unique(), tests["rule"].unique()]
+    wide = wide.rename(columns=lambda rule: RULES[rule].title).reset_index()
+    wide["simplest_rule"] = [RULES[found.selected[item]].title for item in wide["item"]]
+    yield Text(
+        "Each item with several attributes is tested against five simpler rules. A large "
+        "statistic speaks against that rule. "
+        + " ".join(each.message for each in found.findings if each.code != "no-answers")
+    )
+    yield table(
+        "Wald statistics (df), with the sandwich covariance",
+        wide,
+        "* p < .05. ** Holm-adjusted p < .05, over the whole table. The simplest rule has the "
+        "fewest parameters, and then the largest p, of those with p of .05 or more."
+        + "".join(f" {mark} No test: {reason}." for reason, mark in marks.items()),
+    )
+    long = tests[["item", "rule", *columns]].fillna({"reason": ""})
+    long["rule"] = [RULES[rule].title for rule in long["rule"]]
+    yield table("Wald tests with their p-values", long, folded=True)
+
+
+def scores(contents: Contents) -> Iterator[Block]:
+    found = contents.scores
+    title = fit_figures.ridges(found)[1]
+    by_profile = title != "Attributes mastered"
+    what = title.lower() if by_profile else "number of attributes mastered"
+    yield picture(
+        f"The distribution of the number correct for each {what}, on a common scale."
+        + _reading(contents) * by_profile,
+        fit_figures.scores_figure(found),
+    )
+    summary = found.summary
+    summary = summary[summary["group"].isin(["profile" if by_profile else "mastered", "all"])]
+    names = {"profile": title} | {
+        key: f"{key[1:]}%" for key in summary.columns if key[1:].isdecimal()
+    }
+    yield table(
+        f"Scores by {what}: mean, spread and percentiles",
+        summary.drop(columns="group").rename(columns=names),
+    )
+    observed = contents.observed
+    people = round(float(observed["observed"].sum()))
+    yield picture(
+        f"Observed and expected scores of the {counted(people, 'person', 'people')} who answered "
+        "every item." + " The counts are weighted." * (contents.fit.data.weights is not None),
+        fit_figures.observed_figure(observed),
+    )
+    yield table("Observed and expected people", observed, folded=True)
+
+
+def reliability(contents: Contents) -> Iterator[Block]:
+    found = contents.reliability
+    whole = "profile" if contents.model.attributes else "class"
+    yield Text(
+        f"A person's most likely {whole} is the true one with a probability of "
+        f"{decimal(found.accuracy)} (accuracy). A parallel form would give the same {whole} with "
+        f"a probability of {decimal(found.consistency)} (consistency). These rest on {found.basis}."
+    )
+    if len(found.attributes):
+        yield table(
+            "Classification of each attribute",
+            found.attributes,
+            "Posterior consistency is the chance that two draws from a person's posterior agree.",
+        )
+    if len(found.correlations):
+        yield table(
+            "Correlations among attributes",
+            found.correlations,
+            "A hierarchy leaves a cell empty, which makes a tetrachoric correlation 1."
+            * bool(contents.hierarchy.edges),
+            folded=len(found.correlations) > 10,
+        )
+
+
+PARTS: dict[str, tuple[str, Callable[[Contents], Iterator[Block]]]] = {
+    "model": ("Hierarchy and Q-matrix", model),
+    "classes": ("Class proportions and prevalence", classes),
+    "items": ("Item probabilities", items),
+    "parameters": ("Parameters", parameters),
+    "fit": ("M2 and residuals", absolute_fit),
+    "wald": ("Wald tests", wald),
+    "scores": ("Score distributions", scores),
+    "reliability": ("Reliability", reliability),
+}

@@ -1,0 +1,146 @@
+"""The three questions that a report answers first, in plain words."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from mplusgen.errors import MplusgenError
+from mplusgen.estimation.fit import Fit
+from mplusgen.findings import has_error
+from mplusgen.model.specification import Specification
+from mplusgen.mplus.output.tables import Output
+from mplusgen.mplus.output.to_fit import ListedFit
+from mplusgen.report.contents import ALPHA, Contents
+from mplusgen.report.wording import counted, discreet, fit_statistics, series
+
+Grade = Literal["good", "doubtful", "bad", "unknown"]
+_EXCELLENT, _GOOD = 0.03, 0.045
+_DISAGREEMENTS = {
+    "stopped-short": "No: the run stopped short of the maximum.",
+    "local-maximum": "No: the run ended at a local maximum.",
+    "different-data": "Unknown: these are not the data of that run.",
+    "different-model": "No: they count different parameters.",
+    "undecided": "Not confirmed.",
+}
+
+
+@dataclass(frozen=True)
+class Answer:
+    question: str
+    grade: Grade
+    answer: str
+    detail: str
+
+
+def answers(contents: Contents) -> dict[str, Answer]:
+    who = "Mplus" if contents.by_mplus or not _is_listed(contents) else "the listing"
+    found = {
+        "fit": ("Does the model fit?", _fit(contents)),
+        "agreement": (f"Do {who} and the native fit agree?", _agreement(contents)),
+        "syntax": ("Is the syntax free of mistakes?", _syntax(contents)),
+    }
+    return {
+        key: Answer(question, grade, answer, discreet(detail))
+        for key, (question, (grade, answer, detail)) in found.items()
+    }
+
+
+def caution(contents: Contents) -> str | None:
+    """Why the numbers in this report should not be published as they are."""
+    result, check = contents.result, contents.check
+    if isinstance(result, Output) and has_error(result.findings):
+        return "The run failed, so there are no estimates to report."
+    if isinstance(result, Fit) and not result.converged:
+        return "The fit did not converge, so there are no estimates to report."
+    if contents.mistakes:
+        return "Do not publish these numbers yet: the syntax has a mistake that needs mending."
+    if check and not check.agrees:
+        return "Do not publish these numbers yet: the native fit does not confirm them."
+    if has_error(contents.findings):
+        return "Do not publish these numbers yet: see the errors under Findings."
+    return None
+
+
+def _is_listed(contents: Contents) -> bool:
+    return isinstance(contents.result, ListedFit | Output)
+
+
+def _fit(contents: Contents) -> tuple[Grade, str, str]:
+    try:
+        found = contents.m2
+    except MplusgenError as error:
+        return "unknown", "Not tested.", str(error)
+    if found.p is None or found.rmsea is None or found.rmsea_ci is None:
+        return "unknown", "Not tested.", f"There is no M2: {found.reason}"
+    grade: Grade
+    size = "excellent" if found.rmsea < _EXCELLENT else "good"
+    if found.rmsea >= _GOOD and found.p < ALPHA:
+        grade, answer = "bad", "No: it fits poorly."
+        reading = "M2 rejects exact fit, and RMSEA2 is above the .045 that marks good fit."
+    elif found.rmsea >= _GOOD:
+        grade, answer = "doubtful", "Unclear: the sample is too small to tell."
+        reading = "M2 does not reject the model, but RMSEA2 is above the .045 that marks good fit."
+    elif found.p < ALPHA:
+        grade, answer = "good", "Closely, though not exactly."
+        reading = f"M2 rejects exact fit, but the misfit is small: RMSEA2 reads as {size}."
+    else:
+        grade, answer = "good", "Yes: M2 finds no misfit."
+        reading = f"RMSEA2 reads as {size}."
+    if grade == "good" and found.rmsea_ci[1] >= _GOOD:
+        grade, reading = "doubtful", f"{reading} Its interval does not rule out poor fit."
+    pairs = contents.item_fit.pairs["p_adjusted"]
+    if failing := int((pairs < ALPHA).sum()):
+        reading += f" Misfit shows in {failing:,} of {counted(len(pairs), 'item pair')}."
+    if contents.mistakes:
+        reading += " This is the model as it was written, with its mistakes."
+    return grade, answer, f"{reading} {fit_statistics(found)}."
+
+
+def _agreement(contents: Contents) -> tuple[Grade, str, str]:
+    result, own = contents.result, "" if contents.by_mplus else " Mplus was not run."
+    if contents.check is None:
+        if not contents.by_mplus:
+            detail = f"These are mplusgen's own estimates.{own}"
+            if isinstance(result, Fit) and result.search and result.search.starts > 1:
+                search = result.search
+                detail += f" {search.reached} of {search.starts} starts reached this maximum."
+            return "unknown", "Nothing to compare.", detail
+        try:
+            fit = contents.fit
+        except MplusgenError as error:
+            return "unknown", "Not checked.", str(error)
+        saved = "A saved fit is not cross-checked. Make the report from the .out file for that."
+        return "unknown", "Not checked.", fit.absent if _is_listed(contents) else saved
+    found = contents.check.crosscheck
+    own = own and f" The listing is mplusgen's own.{own}"
+    if not found.agrees:
+        return "bad", _DISAGREEMENTS.get(found.verdict, "No."), found.explanation + own
+    detail = (
+        f"A native refit of the same syntax reaches a log-likelihood of "
+        f"{found.native_loglikelihood:.3f}, against {contents.fit.loglikelihood:.3f}."
+    )
+    doubts = "".join(f" {each.message}" for each in found.findings())
+    return "doubtful" if doubts else "good", "Yes.", detail + doubts + own
+
+
+def _syntax(contents: Contents) -> tuple[Grade, str, str]:
+    if mistakes := contents.mistakes:
+        lines = list(dict.fromkeys(str(each.line) for each in mistakes if each.line))
+        where = f", at line{'s' * (len(lines) > 1)} {series(lines)}" * (0 < len(lines) <= 4)
+        detail = mistakes[0].message
+        if contents.check and (cost := contents.check.cost):
+            detail += f" Once mended, the log-likelihood changes by {cost.gain:+.3f}."
+        return "bad", f"No: the verifier found {counted(len(mistakes), 'error')}{where}.", detail
+    if (verification := contents.verification) is not None:
+        if warnings := sum(each.severity == "warning" for each in verification.findings):
+            return "doubtful", f"No errors, but {counted(warnings, 'warning')}.", "See Findings."
+        if verification.inferred is None:
+            detail = "It states no diagnostic model, so no item rules could be verified."
+            return "good", "The verifier found no errors.", detail
+        detail = "Its statements give the model that is described below."
+        return "good", "Yes: the verifier found none.", detail
+    if isinstance(contents.result, Output):
+        return "unknown", "Not verified.", "The verifier reads binary latent class models only."
+    if isinstance(contents.model.source, Specification):
+        return "unknown", "There is no syntax.", "The model was built straight from its Q-matrix."
+    detail = "This fit does not hold its syntax. Make the report from the .out file for that."
+    return "unknown", "Not verified here.", detail

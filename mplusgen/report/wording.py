@@ -1,0 +1,45 @@
+"""Numbers and lists as a paper gives them, and messages without what must not be sent on."""
+
+import re
+from collections.abc import Sequence
+
+from mplusgen.analysis.m2 import M2
+
+_FOLDERS = re.compile(
+    r"""(?: \b[A-Za-z]:[\\/]+ | (?<![^\s'"=])(?: \\\\+ | ~?/[\w.~-]+/ ) )
+        (?: [^\\/\n'";]+ [\\/]+ )*""",
+    re.VERBOSE,
+)
+_SYMBOL = re.compile(r'(?<=Invalid symbol in data file: )"[^"]*"')
+
+
+def discreet(message: str) -> str:
+    """Without the folders of absolute paths, or the value that Mplus quotes from a record."""
+    return _SYMBOL.sub('"\N{HORIZONTAL ELLIPSIS}"', _FOLDERS.sub("", message))
+
+
+def decimal(value: float, digits: int = 3) -> str:
+    """A number that cannot pass 1, without its leading zero."""
+    return f"{value:z.{digits}f}".replace("0.", ".", 1)
+
+
+def p_value(p: float) -> str:
+    return "p < .001" if p < 0.001 else f"p = {decimal(p)}"
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def series(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def fit_statistics(found: M2) -> str:
+    assert found.p is not None and found.rmsea is not None and found.rmsea_ci is not None
+    low, high = (decimal(each, 4) for each in found.rmsea_ci)
+    srmsr = "" if found.srmsr is None else f"; SRMSR = {decimal(found.srmsr, 4)}"
+    return (
+        f"M2({found.df}) = {found.statistic:.2f}, {p_value(found.p)}; "
+        f"RMSEA2 = {decimal(found.rmsea, 4)}, 90% CI [{low}, {high}]{srmsr}"
+    )
