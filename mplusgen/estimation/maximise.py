@@ -1,6 +1,5 @@
 """Maximum likelihood from several starts."""
 
-import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import replace
@@ -18,7 +17,7 @@ from mplusgen.estimation.orientation import oriented, reversal_findings
 from mplusgen.estimation.sqp import SQP
 from mplusgen.estimation.starts import halfway
 from mplusgen.estimation.starts import starts as start_points
-from mplusgen.estimation.threads import one_blas_thread
+from mplusgen.estimation.threads import cores, one_blas_thread
 from mplusgen.findings import Finding
 from mplusgen.inputs.responses import MISSING, Responses
 from mplusgen.model.model import Model
@@ -95,9 +94,7 @@ class _Searcher:
             only = self._climb(next(self._points), TOLERANCE)
             return only, Search(1, 1, only.steps)
         # Small E-steps hold the interpreter's lock most of the time, so threads would not help.
-        with ThreadPoolExecutor(
-            min(_ROUND, os.cpu_count() or 1) if self._likelihood.cost > 5e6 else 1
-        ) as pool:
+        with ThreadPoolExecutor(min(_ROUND, cores()) if self._likelihood.cost > 5e6 else 1) as pool:
             planned = starts or _FIRST_STARTS
             while len(self._solutions) < planned and (starts or self._affordable()):
                 self._round(

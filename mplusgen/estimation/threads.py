@@ -1,11 +1,16 @@
-"""Control of the linear algebra library's own threads."""
+"""How many cores a computation takes, and control of the linear algebra library's own threads."""
 
+import os
 import sys
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
+
+_ALONE = ContextVar("alone", default=False)
 
 
 @cache
@@ -20,3 +25,19 @@ def one_blas_thread() -> AbstractContextManager[object]:
         limits=1, user_api="blas"
     )
     return limit
+
+
+def cores() -> int:
+    """How many threads of our own may run."""
+    return 1 if _ALONE.get() else os.cpu_count() or 1
+
+
+@contextmanager
+def one_core() -> Iterator[None]:
+    """For work that already runs side by side in several processes."""
+    token = _ALONE.set(True)
+    try:
+        with one_blas_thread():
+            yield
+    finally:
+        _ALONE.reset(token)

@@ -1,0 +1,119 @@
+"""One simulated data set, from a model, a fit or a table of parameters."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from mplusgen.analysis.scores import bank_of
+from mplusgen.api.models import ModelSource, to_spec
+from mplusgen.errors import InputError
+from mplusgen.estimation.fit import Fit
+from mplusgen.inputs.files import PathLike, paths_among
+from mplusgen.inputs.hierarchy_text import HierarchySource
+from mplusgen.inputs.item_bank import ItemBank
+from mplusgen.inputs.parameter_table import read_item_bank
+from mplusgen.inputs.spec import RuleSource, Spec
+from mplusgen.inputs.table import TableSource
+from mplusgen.model.model import Model
+from mplusgen.model.qmatrix import QMatrix
+from mplusgen.model.specification import Specification
+from mplusgen.simulation.attributes import Numbers, Proportions
+from mplusgen.simulation.outputs import refuse_others, write_recorded
+from mplusgen.simulation.process import Process
+from mplusgen.simulation.q_errors import misspecified
+from mplusgen.simulation.schemes import bank_by_scheme
+from mplusgen.simulation.simulated import Simulated
+
+
+def simulate(
+    model: ModelSource | Fit | None,
+    n: int,
+    *,
+    output: PathLike | None = None,
+    parameters: TableSource | Fit | None = None,
+    scheme: str | None = None,
+    proportions: Proportions = None,
+    correlation: Numbers = None,
+    means: Numbers = None,
+    missing_rate: float = 0.0,
+    booklets: int = 0,
+    q_error: float = 0.0,
+    seed: int = 0,
+    force: bool = False,
+    q: TableSource | None = None,
+    rule: RuleSource = None,
+    hierarchy: HierarchySource = None,
+    max_order: int | None = None,
+) -> Simulated:
+    """Responses of `n` people, in `.data`, with their true `.profiles`.
+
+    A fit, an Mplus output or a saved fit brings its own parameters. A model takes them from a table
+    of `parameters`, or from a `scheme`: `"probability:0.2,0.9"` (the default) or `"logit:2,1"`.
+    Profiles follow `proportions`, or a thresholded normal with `correlation` and `means`.
+    `output` names the data file. The true profiles are written beside it.
+    """
+    if seed < 0:
+        raise InputError("The seed must be 0 or more.")
+    if is_result(model) and parameters is None:
+        model, parameters = None, model
+    if isinstance(model, Fit) or is_result(model) or (scheme and parameters is not None):
+        raise InputError("Give one source of parameters: a fit, a table or a scheme.")
+    stated = {"q": q, "rule": rule, "hierarchy": hierarchy, "max_order": max_order}
+    spec = to_spec(_spec_of(model) if isinstance(model, Model) else model, **stated)
+    bank = (
+        bank_by_scheme(spec.specification(), scheme)
+        if parameters is None
+        else given_bank(parameters, spec)
+    )
+    process = Process.of(bank, n, proportions, correlation, means, missing_rate, booklets)
+    for_data, for_q = np.random.default_rng(seed).spawn(2)
+    wrong = misspecified(_q_of(bank), q_error, for_q) if q_error else None
+    if output is None:
+        return Simulated.of(process, process.draw(for_data), wrong)
+    path = Path(output)
+    record = path.with_name(f"{path.stem}_record.txt")
+    parts = ["", "_profiles", *["_qmatrix"] * bool(wrong)]
+    paths = [path.with_stem(path.stem + part) for part in parts]
+    refuse_others(paths, record, [*spec.files, *paths_among([parameters])], force)
+    found = Simulated.of(process, process.draw(for_data), wrong)
+    tables = (
+        each.reset_index() for each in (found.data, found.profiles, found.q) if each is not None
+    )
+    write_recorded(dict(zip(paths, tables, strict=True)), record, seed)
+    return replace(found, files=(*paths, record))
+
+
+def is_result(source: object) -> bool:
+    named = isinstance(source, str | os.PathLike) and Path(source).suffix.lower()
+    return isinstance(source, Fit) or named in (".out", ".json")
+
+
+def given_bank(source: TableSource | Fit, spec: Spec) -> ItemBank:
+    """True probabilities from a result, or from a table with what `spec` says of it."""
+    if not (isinstance(source, Fit) or is_result(source)):
+        return read_item_bank(source, spec)
+    if spec.rule or spec.hierarchy or spec.max_order:
+        raise InputError("A fit has its own rules and hierarchy, so give none.")
+    from mplusgen.api.loading import as_fit
+
+    assert not isinstance(source, pd.DataFrame | np.ndarray)
+    return bank_of(as_fit(source, spec.q))
+
+
+def _spec_of(model: Model) -> Spec:
+    """A model's own specification. What is left at its default may then come from a table."""
+    source = model.source
+    if not isinstance(source, Specification):
+        raise InputError("A model that was read from syntax has no scheme. Give its fit instead.")
+    rules = [rule.name for rule in source.rules]
+    rule = rules if len(set(rules)) > 1 else None if rules[0] == "lcdm" else rules[0]
+    return Spec(source.q, rule=rule, hierarchy=source.hierarchy.edges)
+
+
+def _q_of(bank: ItemBank) -> QMatrix:
+    if bank.measures is None:
+        raise InputError("There is no Q-matrix to misspecify. Give one with --q.")
+    return QMatrix(bank.items, bank.attributes, bank.measures)

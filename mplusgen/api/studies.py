@@ -1,0 +1,149 @@
+"""Monte Carlo studies: run natively, or written for Mplus and collected from its outputs."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from pathlib import Path
+
+from mplusgen.api.simulation import given_bank
+from mplusgen.errors import InputError, MplusgenError
+from mplusgen.estimation.agreement import mismatch
+from mplusgen.estimation.fit import Fit
+from mplusgen.estimation.maximise import Progress
+from mplusgen.estimation.threads import one_core
+from mplusgen.findings import Finding
+from mplusgen.inputs.files import PathLike
+from mplusgen.inputs.spec import Spec
+from mplusgen.model.model import Model
+from mplusgen.mplus.writer.generated import Generated
+from mplusgen.simulation.design import Design
+from mplusgen.simulation.outputs import refuse_others, write_recorded
+from mplusgen.simulation.process import Sample
+from mplusgen.simulation.replication import Outcome, condition_of, replicate
+from mplusgen.simulation.store import opened
+from mplusgen.simulation.study_file import StudyFile, read_study, refuse_too_large
+from mplusgen.simulation.tables import TABLES, Study
+from mplusgen.simulation.workers import in_parallel
+
+Task = tuple[int, int]
+"""A condition and a replication, each counted from 1."""
+
+
+def study(
+    path: PathLike,
+    folder: PathLike,
+    *,
+    replications: int | None = None,
+    collect: PathLike | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    force: bool = False,
+    progress: Progress | None = None,
+) -> Study:
+    """Run the study in a TOML file, or resume it, and write its tables to `folder`.
+
+    `replications` overrules the file's number, for a trial or to add more. `collect` names a folder
+    of Mplus outputs for the inputs of `study_inputs`, which then take the place of the native fits.
+    The work runs on `workers` processes (by default one for each core), or on a Dask `scheduler`.
+    """
+    stated, tasks = _planned(path, replications, mplus=collect is not None)
+    design, folder = stated.design, Path(folder)
+    job: Callable[[int, int], Outcome] = partial(replicate, design.model_dump_json())
+    if collect is not None:
+        if not any(_named(Path(collect), *task, ".out").is_file() for task in tasks):
+            first = _named(Path(), *tasks[0], ".out")
+            raise InputError(f"{collect} holds no output of this study, such as {first}.")
+        job = partial(_collect, design.model_dump_json(), Path(collect).absolute())
+    paths, record = [folder / f"{name}.csv" for name in TABLES], folder / "record.txt"
+    refuse_others(paths, record, stated.inputs, force)
+    with opened(folder, design) as store:
+        # Mplus may have been run again, so its outputs are always read afresh.
+        finished = store.finished() if collect is None else set()
+        left = [task for task in tasks if task not in finished]
+        outcomes = in_parallel(job, left, workers, scheduler)
+        for done, outcome in enumerate(outcomes, len(tasks) - len(left) + 1):
+            store.add(outcome)
+            if progress:
+                progress(done, len(tasks))
+        wanted = [each for each in store.outcomes() if each.replication <= tasks[-1][1]]
+    found = Study.of(stated.title, design, wanted, stated.alphas)
+    refuse_others(paths, record, stated.inputs, force)
+    write_recorded({each: getattr(found, each.stem) for each in paths}, record, design.seed)
+    return replace(found, files=tuple(paths))
+
+
+def study_inputs(
+    path: PathLike,
+    folder: PathLike,
+    *,
+    replications: int | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    force: bool = False,
+    progress: Progress | None = None,
+) -> Generated:
+    """Write each replication's Mplus input and data to `folder`, for `study(collect=)` to follow."""
+    stated, tasks = _planned(path, replications, mplus=True)
+    job = partial(_write_input, stated.design.model_dump_json(), Path(folder).absolute(), force)
+    findings = []
+    with opened(Path(folder), stated.design):
+        for done, finding in enumerate(in_parallel(job, tasks, workers, scheduler), 1):
+            findings += [finding] if finding else []
+            if progress:
+                progress(done, len(tasks))
+    message = f"Wrote {len(tasks) - len(findings):,} of {len(tasks):,} inputs, with their data."
+    findings = [Finding("wrote", "note", message), *sorted(findings, key=lambda f: f.message)]
+    return Generated(Path(folder), "", (Path(folder),), tuple(findings))
+
+
+def _planned(path: PathLike, replications: int | None, mplus: bool) -> tuple[StudyFile, list[Task]]:
+    stated = read_study(Path(path), lambda file, q, rule: given_bank(file, Spec(q, rule=rule)))
+    design: Design = stated.design.model_copy(update={"estimator": "mplus"} if mplus else {})
+    count = design.replications if replications is None else replications
+    refuse_too_large(design, count)
+    tasks = product(range(1, len(design.conditions) + 1), range(1, count + 1))
+    return replace(stated, design=design), list(tasks)
+
+
+def _named(folder: Path, condition: int, replication: int, ending: str) -> Path:
+    return folder / f"c{condition:03d}_r{replication:04d}{ending}"
+
+
+def _write_input(
+    design: str, folder: Path, force: bool, number: int, replication: int
+) -> Finding | None:
+    from mplusgen.api.models import generate
+
+    condition, path = condition_of(design, number), _named(folder, number, replication, ".inp")
+    try:
+        with one_core():
+            sample, model = condition.draw(replication)
+            title = f"Condition {number}, replication {replication}"
+            starts = condition.design.starts
+            generate(model, path, sample.responses, starts=starts, title=title, force=force)
+    except MplusgenError as error:
+        return Finding("not-written", "error", f"{path.name}: {error}")
+    return None
+
+
+def _collect(design: str, folder: Path, number: int, replication: int) -> Outcome:
+    path = _named(folder, number, replication, ".out")
+    return replicate(design, number, replication, partial(_mplus_fit, path))
+
+
+def _mplus_fit(path: Path, model: Model, sample: Sample) -> Fit:
+    from mplusgen.api.loading import as_fit
+
+    if not path.is_file():
+        raise InputError("There is no Mplus output.")
+    fit = as_fit(path, None, converged=False)
+    if (fit.model.items, fit.model.classes, fit.n_parameters) != (
+        model.items,
+        model.classes,
+        model.n_parameters,
+    ):
+        raise InputError("The Mplus output is of another model than the study's.")
+    if fit.converged and mismatch(fit, sample.responses):
+        raise InputError("The Mplus output is of other data than this replication's.")
+    return replace(fit, responses=sample.responses)

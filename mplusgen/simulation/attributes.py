@@ -1,0 +1,143 @@
+"""Draws attribute profiles: from given proportions, or from a thresholded multivariate normal."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mplusgen.arrays import Floats, Ints
+from mplusgen.errors import InputError, listed
+from mplusgen.estimation.likelihood import distinct_rows
+from mplusgen.inputs.item_bank import ItemBank
+
+Numbers = float | str | Sequence[Any] | Floats | None
+"""One value for all, one for each, or a range such as `0.5..0.8` from which each is drawn."""
+Proportions = str | Mapping[str, float] | Sequence[float] | None
+
+_RAREST_PERMITTED = 1e-3
+_BATCH = 2**16
+
+
+@dataclass(frozen=True, eq=False)
+class Uniform:
+    """Numbers that are each drawn between `low` and `high`, which are equal for given ones."""
+
+    low: Floats
+    high: Floats
+
+    @classmethod
+    def read(cls, given: Numbers, size: int, name: str) -> Uniform:
+        try:
+            ends = re.split(r"\.\.|\bto\b", given) if isinstance(given, str) else [given]
+            if len(ends) > 2:
+                raise ValueError
+            low, high = (
+                np.broadcast_to(np.array(e.split(",") if isinstance(e, str) else e, float), size)
+                for e in (ends[0], ends[-1])
+            )
+            if not np.all(np.isfinite(low + high) & (low <= high)):
+                raise ValueError
+        except (ValueError, TypeError):
+            raise InputError(
+                f"Cannot read the {name} {given!r}. Give one number, {size} numbers parted by "
+                "commas, or a range to draw from, such as 0.2..0.5."
+            ) from None
+        return cls(low, high)
+
+    def draw(self, random: np.random.Generator) -> Floats:
+        return random.uniform(self.low, self.high)
+
+
+@dataclass(frozen=True, eq=False)
+class Normal:
+    """An attribute is mastered where its normal variable is above 0.
+
+    `correlations` are those above the diagonal, row by row.
+    """
+
+    means: Uniform
+    correlations: Uniform
+
+    @classmethod
+    def read(cls, correlation: Numbers, means: Numbers, size: int) -> Normal:
+        pairs = np.triu_indices(size, 1)
+        if np.ndim(np.array(correlation, dtype=object)) == 2:
+            matrix = np.asarray(correlation)
+            if matrix.shape != (size, size) or not np.array_equal(matrix, matrix.T):
+                raise InputError(f"The correlation matrix must be symmetric, {size} by {size}.")
+            correlation = matrix[pairs]
+        normal = cls(
+            Uniform.read(0 if means is None else means, size, "means"),
+            Uniform.read(0 if correlation is None else correlation, len(pairs[0]), "correlation"),
+        )
+        if np.abs([normal.correlations.low, normal.correlations.high]).max(initial=0) >= 1:
+            raise InputError("Each correlation must lie between -1 and 1.")
+        return normal
+
+    def _root(self, random: np.random.Generator) -> Floats:
+        matrix = np.eye(len(self.means.low))
+        for _ in range(1000):
+            matrix[np.triu_indices_from(matrix, 1)] = self.correlations.draw(random)
+            if np.linalg.eigvalsh(matrix, UPLO="U")[0] > 1e-9:
+                return np.linalg.cholesky(matrix.T)
+        raise InputError(
+            "No normal distribution has these correlations: their matrix is not positive "
+            "definite. Choose values that lie closer together."
+        )
+
+    def draw(self, profiles: Ints, n: int, random: np.random.Generator) -> tuple[Ints, int]:
+        """Each respondent's row of `profiles`, and how many draws were of a forbidden profile."""
+        means, root = self.means.draw(random), self._root(random)
+        kept: list[Ints] = []
+        found = drawn = 0
+        while found < n:
+            size = min(_BATCH, max((n - found) * (drawn + 1) // (found + 1), 256))
+            classes = _rows_in(profiles, random.normal(size=(size, len(means))) @ root.T > -means)
+            used = np.flatnonzero(classes >= 0)[: n - found]
+            kept.append(classes[used])
+            found += len(used)
+            drawn += int(used[-1]) + 1 if found == n else size
+            if drawn > _BATCH and found < _RAREST_PERMITTED * drawn:
+                raise InputError(
+                    f"The hierarchy permits only {found} of {drawn:,} profiles that were drawn. "
+                    "Give proportions, or a higher correlation."
+                )
+        return np.concatenate(kept), drawn - n
+
+
+def _rows_in(profiles: Ints, drawn: Any) -> Ints:
+    """The position of each drawn row among the profiles, or -1."""
+    first, kind = distinct_rows(np.packbits(np.vstack([profiles, drawn]), axis=1))
+    return np.where(first < len(profiles), first, -1)[kind[len(profiles) :]]
+
+
+def read_proportions(given: Proportions, bank: ItemBank) -> Floats:
+    """By profile, as in `000=0.6,111=0.4`, or one for each permitted profile in binary order."""
+    classes = bank.classes
+    entries: Any = given
+    try:
+        if isinstance(given, str):
+            parts = [part.split("=") for part in "".join(given.split()).split(",")]
+            entries = dict(parts) if "=" in given else [share for (share,) in parts]
+            if len(entries) < len(parts):
+                raise InputError("The proportions name a profile twice.")
+        if hasattr(entries, "keys"):
+            if unknown := [str(name) for name in entries.keys() - set(classes)]:
+                raise InputError(
+                    f"{listed(sorted(unknown))} is not among the permitted profiles, which are "
+                    f"{listed(classes, 16)}."
+                )
+            entries = [entries.get(name, 0.0) for name in classes]
+        shares = np.array(entries, dtype=float).reshape(len(classes))
+    except (ValueError, TypeError, AttributeError):
+        raise InputError(
+            f"Give proportions by profile, as in {classes[0]}=0.6,{classes[-1]}=0.4, or one for "
+            f"each of the {len(classes):,} profiles."
+        ) from None
+    if not (np.all(shares >= 0) and abs(shares.sum() - 1) < 0.02):
+        raise InputError(f"Proportions must be 0 or more and sum to 1, not {shares.sum():g}.")
+    return np.asarray(shares / shares.sum())

@@ -1,0 +1,74 @@
+"""One replication from start to end. Its arguments are plain, so any worker can run it."""
+
+import json
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+from mplusgen.analysis.rule_tests import TESTED
+from mplusgen.errors import MplusgenError
+from mplusgen.estimation.fit import Fit
+from mplusgen.estimation.maximise import maximise
+from mplusgen.estimation.threads import one_core
+from mplusgen.model.model import Model
+from mplusgen.model.rules import rule_named
+from mplusgen.simulation.condition import Condition
+from mplusgen.simulation.design import Design
+from mplusgen.simulation.process import Sample
+from mplusgen.simulation.statistics import Trial
+
+Status = Literal["ok", "unconverged", "failed"]
+
+
+class Outcome(NamedTuple):
+    """Conditions and replications count from 1. `rows` is a JSON list of `Row`s."""
+
+    condition: int
+    replication: int
+    status: Status
+    note: str | None
+    redrawn: int
+    rows: str = "[]"
+
+
+@lru_cache(maxsize=2)
+def _design(text: str) -> Design:
+    return Design.model_validate_json(text)
+
+
+@lru_cache(maxsize=8)
+def condition_of(design: str, number: int) -> Condition:
+    """Remembered, so that a worker builds each model once."""
+    return Condition(_design(design), _design(design).conditions[number - 1])
+
+
+def replicate(
+    design: str, number: int, replication: int, fitter: Callable[[Model, Sample], Fit] | None = None
+) -> Outcome:
+    """`design` is JSON. A `fitter` takes the place of the native fit."""
+    condition, redrawn = condition_of(design, number), 0
+    stated = condition.design
+    try:
+        with one_core():
+            sample, model = condition.draw(replication)
+            redrawn = sample.redrawn
+            fit = (
+                fitter(model, sample)
+                if fitter
+                else maximise(model, sample.responses, starts=stated.starts)
+            )
+            if not fit.converged:
+                note = "The fit did not converge."
+                return Outcome(number, replication, "unconverged", note, redrawn)
+            tested = stated.tested or _own_rule(condition)
+            trial = Trial(fit, model, sample, condition.process.bank, tested, stated.starts)
+            rows = json.dumps(list(trial.rows(stated.statistics)))
+    except (MplusgenError, ArithmeticError, ValueError) as error:
+        return Outcome(number, replication, "failed", str(error) or repr(error), redrawn)
+    return Outcome(number, replication, "ok", None, redrawn, rows)
+
+
+def _own_rule(condition: Condition) -> tuple[str, ...]:
+    """The generating rule, for its Type I error. If that is saturated, each rule, for power."""
+    name = rule_named(condition.levels.get("generating", "lcdm")).name
+    return (name,) if name in TESTED else TESTED

@@ -1,0 +1,69 @@
+"""True item parameters by the schemes of the M2 and Wald papers."""
+
+import re
+
+import numpy as np
+
+from mplusgen.arrays import Floats
+from mplusgen.errors import InputError
+from mplusgen.inputs.item_bank import ItemBank
+from mplusgen.model.links import LOGIT, expit
+from mplusgen.model.rules import ItemDesign, digits
+from mplusgen.model.specification import Specification
+
+_DEFAULTS = {"probability": (0.2, 0.9), "logit": (2.0, 1.0)}
+_NUMBER = r"(-?(?:[0-9]{1,3}\.?[0-9]*|\.[0-9]+))"
+
+
+def bank_by_scheme(specification: Specification, scheme: str | None) -> ItemBank:
+    """`probability:LOW,HIGH` (the default) or `logit:MAIN,INTERACTION`."""
+    name, first, second = _read(scheme or "probability")
+    of_design = _from_ends if name == "probability" else _from_effects
+    q, profiles = specification.q, specification.profiles
+    success = [
+        of_design(design, first, second)[design.cell_of(profiles)]
+        for design in specification.designs
+    ]
+    classes = tuple(map(digits, profiles))
+    return ItemBank(q.items, q.attributes, classes, profiles, np.array(success), q.entries, None)
+
+
+def _read(scheme: str) -> tuple[str, float, float]:
+    match = re.fullmatch(
+        rf"(probability|logit)(?::{_NUMBER},{_NUMBER})?", "".join(scheme.lower().split())
+    )
+    if not match:
+        raise InputError(
+            f"{scheme!r} is not a scheme. Write probability:LOW,HIGH, such as "
+            "probability:0.2,0.9, or logit:MAIN,INTERACTION, such as logit:2,1."
+        )
+    first, second = (float(match[2]), float(match[3])) if match[2] else _DEFAULTS[match[1]]
+    if match[1] == "probability" and not 0 < first < second < 1:
+        raise InputError(f"The scheme {scheme!r} needs 0 < LOW < HIGH < 1.")
+    if match[1] == "logit" and first <= 0:
+        raise InputError(f"The scheme {scheme!r} needs a main effect above 0.")
+    return match[1], first, second
+
+
+def _from_ends(design: ItemDesign, low: float, high: float) -> Floats:
+    """From `low` at no mastery to `high` at full mastery, in equal effects on the rule's scale."""
+    link = design.rule.reported or design.rule.link
+    start, end = link.apply(np.array([low, high]))
+    effects = design.matrix[:, 1:].sum(axis=1)
+    return link.inverse(start + (end - start) * effects / max(effects.max(), 1))
+
+
+def _from_effects(design: ItemDesign, main: float, interaction: float) -> Floats:
+    """Logit effects, with an intercept of minus half their sum.
+
+    As in the paper, an attribute nested in its prerequisite is an interaction. A rule without such
+    effects takes the lowest and highest probability of the LCDM item.
+    """
+    if design.gated or design.rule.link is not LOGIT:
+        sizes = design.groups[1:].sum(axis=1)
+        half = np.where(sizes == 1, main, interaction).sum() / 2
+        low, high = np.clip(expit(np.array([-half, half])), 1e-12, 1 - 1e-12)
+        return _from_ends(design, low, high)
+    additive = design.rule.order == 1
+    effects = np.array([main if additive or len(t) == 1 else interaction for t in design.terms[1:]])
+    return expit(design.matrix[:, 1:] @ effects - effects.sum() / 2)

@@ -1,0 +1,86 @@
+"""One simulated data set, as users see it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mplusgen.findings import Finding
+from mplusgen.inputs.responses import MISSING
+from mplusgen.model.qmatrix import QMatrix
+from mplusgen.results import Analysis, Section, distinct_headings
+from mplusgen.simulation.process import Process, Sample
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Simulated(Analysis):
+    """`data` and the true `profiles` have a row for each respondent, under the same index.
+
+    `q` is the misspecified Q-matrix, if one was asked for. The data follow the true one.
+    """
+
+    data: pd.DataFrame
+    profiles: pd.DataFrame
+    classes: pd.DataFrame
+    probabilities: pd.DataFrame
+    redrawn: int
+    q: pd.DataFrame | None
+    files: tuple[Path, ...] = ()
+
+    @classmethod
+    def of(cls, process: Process, sample: Sample, wrong: QMatrix | None) -> Simulated:
+        bank, answers = process.bank, sample.responses.values
+        taken = {name.casefold() for name in (*bank.items, *bank.attributes)}
+        ids = pd.RangeIndex(1, process.n + 1, name="respondent" if "id" in taken else "id")
+        data = pd.DataFrame(answers, ids, list(bank.items))
+        if answers.min() == MISSING:
+            data = data.astype("Int8").mask(answers == MISSING)
+        headings = distinct_headings(bank.attributes, ["profile"])
+        profiles = pd.DataFrame(bank.profiles[sample.classes], ids, headings)
+        profiles.insert(0, "profile", np.array(bank.classes, dtype=object)[sample.classes])
+        people = np.bincount(sample.classes, minlength=len(bank.classes))
+        return cls(
+            data,
+            profiles,
+            pd.DataFrame({"profile": bank.classes, "proportion": people / process.n}),
+            pd.DataFrame(bank.success, pd.Index(bank.items, name="item"), list(bank.classes)),
+            sample.redrawn,
+            wrong and pd.DataFrame(wrong.entries, pd.Index(wrong.items), list(wrong.attributes)),
+            findings=tuple(redrawn_findings(sample.redrawn, process.n)),
+        )
+
+    @property
+    def n(self) -> int:
+        return len(self.data)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "n": self.n,
+            "classes": self.classes,
+            "probabilities": self.probabilities.T.to_dict("list"),
+            "redrawn": self.redrawn,
+            "files": list(map(str, self.files)),
+            "findings": self.findings,
+        }
+
+    def own_sections(self) -> list[Section]:
+        lines = (
+            f"{self.n:,} respondents and {self.data.shape[1]} items",
+            *(f"Wrote {path}" for path in self.files),
+        )
+        common = self.classes.nlargest(16, "proportion").sort_index()
+        title = "True profiles" if len(common) == len(self.classes) else "The commonest profiles"
+        return [Section("Simulated data", lines=lines), Section(title, common)]
+
+
+def redrawn_findings(redrawn: int, kept: int) -> list[Finding]:
+    message = (
+        f"The hierarchy forbids {redrawn / (redrawn + kept or 1):.0%} of the profiles that were "
+        "drawn. They were drawn again, so the attributes' prevalences and correlations are not "
+        "those of the normal distribution."
+    )
+    return [Finding("redrawn", "note", message)] if redrawn else []

@@ -1,0 +1,159 @@
+"""Reads the TOML file of a study into its design."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from mplusgen.analysis.rule_tests import TESTED
+from mplusgen.errors import InputError, listed
+from mplusgen.inputs.item_bank import ItemBank
+from mplusgen.inputs.qmatrix_table import read_qmatrix
+from mplusgen.inputs.toml_file import path_beside, read_toml
+from mplusgen.model.rules import rule_named
+from mplusgen.simulation.condition import Condition
+from mplusgen.simulation.design import FITTING, GENERATING, Design, Items
+from mplusgen.simulation.statistics import STATISTICS
+
+MAX_CONDITIONS, MAX_REPLICATIONS = 10_000, 2_000_000
+_ALIASES = {"wald": "wald_sandwich", "rmsea": "m2", "rmsea2": "m2", "srmsr": "m2"}
+
+_T = TypeVar("_T")
+_Several = Annotated[
+    list[_T],
+    BeforeValidator(lambda given: given if isinstance(given, list) else [given]),
+    Field(min_length=1),
+]
+
+BankReader = Callable[[Path, Path | None, str | None], ItemBank]
+"""True probabilities from a file, given the Q-matrix and the rule that a table may need."""
+
+
+class _File(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+    title: str = "Simulation study"
+    replications: int = Field(ge=1)
+    seed: int = Field(0, ge=0)
+    statistics: _Several[str] = ["m2"]
+    tested: _Several[str] | None = None
+    alpha: _Several[Annotated[float, Field(gt=0, lt=1)]] = [0.05]
+    starts: int | None = Field(None, ge=1)
+
+    n: _Several[int]
+    q: _Several[str] | None = None
+    parameters: _Several[str] | None = None
+    generating: _Several[str] | None = None
+    scheme: _Several[str] | None = None
+    hierarchy: str | list[Any] | dict[str, str | list[str]] | None = None
+    proportions: _Several[str] | None = None
+    correlation: _Several[float | str] | None = None
+    means: _Several[float | str] | None = None
+    missing_rate: _Several[float] | None = None
+    booklets: _Several[int] | None = None
+    fitted: _Several[str] | None = None
+    fitted_hierarchy: _Several[str] | None = None
+    structure: _Several[str] | None = None
+    monotone: _Several[bool] | None = None
+    q_error: _Several[float] | None = None
+
+
+@dataclass(frozen=True)
+class StudyFile:
+    """The title and the levels of significance shape only the summary, so they may change."""
+
+    design: Design
+    title: str
+    alphas: list[float]
+    inputs: list[Path]
+
+
+def read_study(path: Path, read_bank: BankReader) -> StudyFile:
+    stated = read_toml(path, _File)
+    try:
+        files, inputs = _files(stated, path, read_bank)
+        design = _design(stated, files)
+        refuse_too_large(design, design.replications)
+        for levels in design.conditions:
+            Condition(design, levels).check()
+    except InputError as error:
+        raise InputError(f"{path.name}: {error}") from None
+    return StudyFile(design, stated.title, list(dict.fromkeys(stated.alpha)), [path, *inputs])
+
+
+def refuse_too_large(design: Design, replications: int) -> None:
+    count = math.prod(map(len, design.factors.values()))
+    if count > MAX_CONDITIONS or not 0 < count * replications <= MAX_REPLICATIONS:
+        raise InputError(
+            f"This study has {count:,} conditions of {replications:,} replications. There may be "
+            f"{MAX_CONDITIONS:,} conditions, and from 1 to {MAX_REPLICATIONS:,} replications in "
+            "all. Split a larger one into several files."
+        )
+
+
+def _design(stated: _File, files: dict[str, Items]) -> Design:
+    hierarchies = _hierarchies(stated)
+    given = vars(stated) | {"hierarchy": list(hierarchies)}
+    if stated.parameters:
+        given["q"] = None
+    factors = {name: given[name] for name in (*GENERATING, *FITTING) if given[name]}
+    if twice := [name for name, levels in factors.items() if len(set(levels)) < len(levels)]:
+        raise InputError(f"{twice[0]} has the same level twice.")
+    tested = stated.tested and list(dict.fromkeys(rule_named(r).name for r in stated.tested))
+    if not set(tested or ()) <= set(TESTED):
+        raise InputError(f"The rules that can be tested are {listed(TESTED)}.")
+    return Design(
+        factors=factors,
+        files=files,
+        hierarchies=hierarchies,
+        statistics=list(dict.fromkeys(map(_statistic, stated.statistics))),
+        tested=tested,
+        starts=stated.starts,
+        seed=stated.seed,
+        replications=stated.replications,
+    )
+
+
+def _statistic(text: str) -> str:
+    name = text.strip().lower().replace("-", "_").replace(":", "_")
+    if (name := _ALIASES.get(name, name)) not in STATISTICS:
+        raise InputError(f"{text!r} is not a statistic. Choose from {', '.join(STATISTICS)}.")
+    return name
+
+
+def _hierarchies(stated: _File) -> dict[str, list[str]]:
+    given = stated.hierarchy or {}
+    if isinstance(given, list):
+        raise InputError(
+            "A list under hierarchy could be one hierarchy or several. Join the chains of one "
+            'with ";", or name each in a [hierarchy] table, as in linear = "a -> b -> c".'
+        )
+    named = {given: given} if isinstance(given, str) else given
+    return {name: [each] if isinstance(each, str) else each for name, each in named.items()}
+
+
+def _files(stated: _File, path: Path, read_bank: BankReader) -> tuple[dict[str, Items], list[Path]]:
+    qs = {name: path_beside(path, "q", name) for name in stated.q or []}
+    if not stated.parameters:
+        if not qs:
+            raise InputError("A study needs q = a Q-matrix, or parameters = a fit or a table.")
+        matrices = {name: read_qmatrix(each) for name, each in qs.items()}
+        return {name: Items.of_q(q) for name, q in matrices.items()}, list(qs.values())
+    if stated.scheme or stated.hierarchy or len(qs) > 1 or len(stated.generating or []) > 1:
+        raise InputError(
+            "Given parameters fix the generating model, so they take no scheme or hierarchy, and "
+            "at most one q and one generating rule."
+        )
+    banks = {name: path_beside(path, "parameters", name) for name in stated.parameters}
+    q, rule = next(iter(qs.values()), None), stated.generating and stated.generating[0]
+    files = {}
+    for name, each in banks.items():
+        bank = read_bank(each, q, rule or None)
+        if bank.measures is None or not np.size(bank.measures):
+            raise InputError(f"{name} does not say which attributes its items measure. Give q.")
+        files[name] = Items.of_bank(bank, bank.measures)
+    return files, [*qs.values(), *banks.values()]

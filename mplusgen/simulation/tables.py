@@ -1,0 +1,132 @@
+"""A study's result: its conditions, its tidy table of replications and their summary."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from mplusgen.findings import Finding
+from mplusgen.results import Analysis, Section
+from mplusgen.simulation.design import Design
+from mplusgen.simulation.replication import Outcome
+from mplusgen.simulation.statistics import Row
+from mplusgen.simulation.summary import summarise
+
+TABLES = ("conditions", "replications", "summary")
+_COUNTS = ["replications", "failed", "unconverged"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Study(Analysis):
+    """`replications` has a row for each statistic of each one, or one row that says why not."""
+
+    title: str
+    conditions: pd.DataFrame
+    replications: pd.DataFrame
+    summary: pd.DataFrame
+    files: tuple[Path, ...] = ()
+
+    @classmethod
+    def of(
+        cls, title: str, design: Design, outcomes: Sequence[Outcome], alphas: Sequence[float]
+    ) -> Study:
+        levels = pd.DataFrame(design.conditions, pd.RangeIndex(1, len(design.conditions) + 1))
+        counts = _counts(outcomes, levels)
+        rows = _rows(outcomes)
+        summary = summarise(rows[rows["status"] == "ok"], alphas)
+
+        def with_levels(table: pd.DataFrame) -> pd.DataFrame:
+            stated = table[["condition"]].join(levels, on="condition")
+            return stated.join(table.drop(columns="condition"))
+
+        return cls(
+            title,
+            levels.join(counts).rename_axis("condition").reset_index(),
+            with_levels(rows),
+            with_levels(summary.join(counts[_COUNTS], on="condition")),
+            findings=tuple(_findings(outcomes, counts, rows)),
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "title": self.title,
+            "conditions": self.conditions,
+            "summary": self.summary,
+            "files": list(map(str, self.files)),
+            "findings": self.findings,
+        }
+
+    def own_sections(self) -> list[Section]:
+        conditions, summary = self.conditions, self.summary
+        constant = [name for name in conditions.columns[1:-4] if conditions[name].nunique() == 1]
+        counts = conditions.drop(columns=[*constant, "redrawn"])
+        sections = [Section(self.title, counts, tuple(f"Wrote {path}" for path in self.files))]
+        pooled = summary[~summary["statistic"].isin(["parameter", "probability"])]
+        rates = pooled[pooled["measure"] == "rejection"]
+        parts = {
+            "Rejection rates": rates,
+            "Means": pooled[~pooled["statistic"].isin(rates["statistic"])],
+        }
+        for title, table in parts.items():
+            if len(table):
+                shown = table.loc[:, "statistic":"undefined"].drop(columns=["measure", "values"])
+                shown = table[["condition"]].join(shown.dropna(axis=1, how="all"))
+                sections.append(Section(f"{title}, with 95% Monte Carlo intervals", shown))
+        recovery = summary[summary["measure"].isin(["bias", "rmse", "coverage"])]
+        if len(recovery):
+            means = recovery.pivot_table("estimate", ["condition", "statistic"], "measure")
+            sections.append(Section("Recovery, averaged over parameters", means.reset_index()))
+        return sections
+
+
+def _counts(outcomes: Sequence[Outcome], levels: pd.DataFrame) -> pd.DataFrame:
+    """`redrawn` is the share of the drawn profiles that the hierarchy forbids."""
+    done = pd.DataFrame(outcomes, columns=list(Outcome._fields))
+    marks = {status: done["status"] == status for status in _COUNTS[1:]}
+    counts = done.assign(replications=1, **marks).groupby("condition")[[*_COUNTS, "redrawn"]].sum()
+    kept = counts["replications"] * levels["n"]
+    return counts.assign(redrawn=counts["redrawn"] / (counts["redrawn"] + kept))
+
+
+def _rows(outcomes: Sequence[Outcome]) -> pd.DataFrame:
+    blank = [None] * (len(Row._fields) - 1)
+    records = [
+        (*outcome[:3], *row)
+        for outcome in outcomes
+        for row in json.loads(outcome.rows) or [[*blank, outcome.note]]
+    ]
+    table = pd.DataFrame(records, columns=[*Outcome._fields[:3], *Row._fields])
+    numbers = dict.fromkeys(["value", "p", "truth", "se"], "float")
+    return table.astype(numbers | dict.fromkeys(["n_attributes", "df"], "Int64"))
+
+
+def _findings(
+    outcomes: Sequence[Outcome], counts: pd.DataFrame, rows: pd.DataFrame
+) -> Iterator[Finding]:
+    for status in _COUNTS[1:]:
+        if notes := Counter(each.note for each in outcomes if each.status == status):
+            message = (
+                f"{notes.total():,} of {len(outcomes):,} replications are {status}, and are in no "
+                f"rate or mean. The commonest reason: {notes.most_common(1)[0][0]}"
+            )
+            yield Finding(f"{status}-replications", "warning", message)
+    for number in counts.index[counts["failed"] + counts["unconverged"] == counts["replications"]]:
+        yield Finding("no-results", "error", f"No replication of condition {number} gave a result.")
+    if undefined := int(((rows["status"] == "ok") & rows["value"].isna()).sum()):
+        message = (
+            f"{undefined:,} statistics have no value, and are in no rate or mean. The summary "
+            "counts them as undefined, and the table of replications gives each one's reason."
+        )
+        yield Finding("undefined-statistics", "warning", message)
+    if counts["redrawn"].any():
+        message = (
+            f"Profiles that a hierarchy forbids were drawn again: up to "
+            f"{counts['redrawn'].max():.0%} of a condition's draws."
+        )
+        yield Finding("redrawn", "note", message)

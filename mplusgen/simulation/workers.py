@@ -1,0 +1,44 @@
+"""Runs a job for each replication, on this computer's cores or on a Dask cluster."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from typing import Any, TypeVar
+
+from joblib import Parallel, cpu_count, delayed, parallel_config
+
+from mplusgen.errors import InputError
+
+Done = TypeVar("Done")
+_CONNECT_SECONDS = 10
+
+
+def in_parallel(
+    job: Callable[..., Done], tasks: Sequence[Any], workers: int | None, scheduler: str | None
+) -> Iterator[Done]:
+    """`job(*task)` for each task, in the order in which they finish."""
+    if workers is not None and (workers < 1 or scheduler):
+        raise InputError("Give 1 or more workers, or a scheduler, whose cluster has its own.")
+    if not tasks:
+        return
+    with ExitStack() as stack:
+        if scheduler:
+            stack.enter_context(_client(scheduler))
+            stack.enter_context(parallel_config("dask", n_jobs=-1, wait_for_workers_timeout=600))
+        else:
+            count = min(workers or cpu_count(), len(tasks))
+            stack.enter_context(parallel_config("loky", n_jobs=count, inner_max_num_threads=1))
+        run = Parallel(return_as="generator_unordered", pre_dispatch="4*n_jobs")
+        yield from run(delayed(job)(*task) for task in tasks)
+
+
+def _client(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError(
+            'A scheduler needs Dask. In the folder of mplusgen, run: pip install ".[dask]"'
+        ) from None
+    try:
+        return Client(address, timeout=_CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}") from None
