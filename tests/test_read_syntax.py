@@ -199,5 +199,5 @@ def test_listings_with_16_and_32_classes_read_back(tmp_path, size):
 
 def test_a_file_of_mplus_is_never_written_over(tmp_path, answers):
     (tmp_path / "m.native.out").write_text("Mplus VERSION 8")
-    with pytest.raises(mg.InputError, match="did not write it"):
+    with pytest.raises(mg.InputError, match=r"m\.native\.out exists"):
         ran(tmp_path, syntax(), answers)

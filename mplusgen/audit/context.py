@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,11 +18,12 @@ from mplusgen.model.hierarchy import Hierarchy
 from mplusgen.model.links import EMPTY_MEAN
 from mplusgen.model.qmatrix import QMatrix
 from mplusgen.model.rules import Rule
-from mplusgen.mplus.syntax.annotations import Annotations, read_annotations
-from mplusgen.mplus.syntax.definitions import Resolved, resolve
-from mplusgen.mplus.syntax.profiles import Meaning, aligned, read_meaning
-from mplusgen.mplus.syntax.program import Program, read_program
-from mplusgen.mplus.syntax.source import Source
+from mplusgen.mplus.syntax.annotations import Annotations
+from mplusgen.mplus.syntax.definitions import Resolved
+from mplusgen.mplus.syntax.parsed import Parsed, parsed
+from mplusgen.mplus.syntax.profiles import Meaning, aligned
+from mplusgen.mplus.syntax.records import Program
+from mplusgen.mplus.syntax.source import Edit, Source
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,20 +34,28 @@ class Context:
     spec: Spec
 
     @cached_property
+    def parsed(self) -> Parsed:
+        return parsed(self.source)
+
+    @cached_property
     def program(self) -> Program:
-        return read_program(self.source)
+        return self.parsed.program
 
     @cached_property
     def resolved(self) -> Resolved:
-        return resolve(self.program)
+        return self.parsed.resolved
 
-    @cached_property
+    @property
     def annotations(self) -> Annotations:
-        return read_annotations(self.program)
+        return self.parsed.annotations
 
-    @cached_property
+    @property
     def full(self) -> Expander:
-        return Expander(self.resolved.definitions)
+        """Expands every definition."""
+        return self.parsed.expander
+
+    def edited(self, edits: Iterable[Edit]) -> Context:
+        return Context(self.source.edited(edits), self.spec)
 
     @cached_property
     def tied(self) -> set[str]:
@@ -63,6 +73,8 @@ class Context:
     @cached_property
     def linear(self) -> Expander:
         """Expands linear definitions, and takes each tied name as it stands."""
+        if not self.tied:
+            return self.full
         return Expander(
             {k: each for k, each in self.resolved.definitions.items() if k not in self.tied}
         )
@@ -91,9 +103,7 @@ class Context:
             and self.spec.hierarchy
             and read_hierarchy(self.spec.hierarchy, self.q.attributes)
         )
-        return read_meaning(
-            self.program, self.resolved.definitions, self.annotations, self.q, stated or None
-        )
+        return self.parsed.meaning(self.q, stated or None)
 
     @cached_property
     def rules(self) -> tuple[Rule, ...] | None:

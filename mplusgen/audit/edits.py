@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from mplusgen.mplus.syntax.program import Program
+from mplusgen.mplus.syntax.records import Program
 from mplusgen.mplus.syntax.source import Edit, Fault, Source, wrapped
 from mplusgen.mplus.syntax.statements import Statement
 from mplusgen.mplus.writer.syntax_text import start_text

@@ -8,7 +8,6 @@ from mplusgen.audit.context import Context
 from mplusgen.audit.edits import block_of, renamed, rewritten
 from mplusgen.errors import listed
 from mplusgen.mplus.syntax.profiles import constrains_items
-from mplusgen.mplus.syntax.program import Program
 from mplusgen.mplus.syntax.source import Edit, Fault
 from mplusgen.mplus.syntax.statements import Statement
 
@@ -19,11 +18,12 @@ def class_faults(context: Context) -> Iterator[Fault]:
     count, c = setup.n_classes, setup.class_name
     blocks = [block for block in program.blocks if block[0] > 0]
     numbers = [number for number, _, _ in blocks]
+    headed = Counter(numbers)
     # A class may also take all its labels from %OVERALL%.
     absent = [
         k + 1
         for k in range(count)
-        if k + 1 not in numbers and not all(row[k].statement for row in program.thresholds)
+        if k + 1 not in headed and not all(row[k].statement for row in program.thresholds)
     ]
     reported = [fault for fault in program.faults if fault.finding.code == "class-count"]
     # A plain latent class model may well leave blocks out.
@@ -42,7 +42,7 @@ def class_faults(context: Context) -> Iterator[Fault]:
     highest = max((int(name.partition("#")[2][:9]) for name in means if "#" in name), default=0)
 
     if len(blocks) == count and len(absent) == 1:
-        odd = [k for k, number in enumerate(numbers) if number > count or numbers.count(number) > 1]
+        odd = [k for k, number in enumerate(numbers) if number > count or headed[number] > 1]
         heading = blocks[next((k for k in odd if numbers[k] != k + 1), odd[-1])][1]
         text = f"%{c}#{absent[0]}%"
         message = f"No block is headed {text}, and this heading repeats another or names no class."
@@ -96,6 +96,11 @@ def mention_faults(context: Context) -> Iterator[Fault]:
     """A mistyped item name leaves one item out of a block, for a repeated or unknown one."""
     program = context.program
     items = program.setup.items
+    mistaken = [
+        f for f in program.faults if f.finding.code in ("unknown-variable", "extra-threshold")
+    ]
+    if not mistaken and not program.repeats:
+        return
     owners = Counter(
         (slot.key, j) for j, row in enumerate(program.thresholds) for slot in row if slot.named
     )
@@ -106,7 +111,7 @@ def mention_faults(context: Context) -> Iterator[Fault]:
         ]
 
     def mistyped(statement: Statement, latent_class: int, code: str, what: str) -> Fault | None:
-        labels = [program.spelt(label) for label in statement.node.labels]
+        labels = [program.spelt(span.first) for span in statement.node.labels]
         if not (absent := left_out(latent_class)) or len(statement.node.mentions) > 1:
             return None
         item = max(absent, key=lambda j: sum(owners[label, j] for label in labels))
@@ -120,12 +125,15 @@ def mention_faults(context: Context) -> Iterator[Fault]:
             code, message, mend=f"Write {items[item]}$1 here.", edits=edits, **details
         )
 
-    for fault in program.faults:
-        if fault.finding.code in ("unknown-variable", "extra-threshold"):
-            found = _statement_at(program, fault)
-            yield (
-                found and mistyped(*found, fault.finding.code, fault.finding.message.rstrip("."))
-            ) or fault
+    places = {
+        statement.line: (statement, number - 1)
+        for number, _, body in program.blocks[::-1]
+        for statement in body[::-1]
+        if 0 < number <= program.setup.n_classes
+    }
+    for fault in mistaken:
+        found, finding = places.get(fault.finding.line or 0), fault.finding
+        yield (found and mistyped(*found, finding.code, finding.message.rstrip("."))) or fault
     for item, latent_class, first, last in program.repeats:
         if (
             first.statement is None
@@ -158,11 +166,3 @@ def mention_faults(context: Context) -> Iterator[Fault]:
             yield last.statement.fault(
                 "repeated-item", message, "warning", latent_class=latent_class + 1, mend="Keep one."
             )
-
-
-def _statement_at(program: Program, fault: Fault) -> tuple[Statement, int] | None:
-    for number, _, body in program.blocks:
-        for statement in body:
-            if statement.line == fault.finding.line and 0 < number <= program.setup.n_classes:
-                return statement, number - 1
-    return None

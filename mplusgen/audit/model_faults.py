@@ -96,10 +96,7 @@ def reference_faults(context: Context) -> Iterator[Fault]:
             continue
         text = f"{intercept}={render(minus(total(terms)))}"
         edits = rewritten(context.source, statement, text)
-        if (
-            examine(Context(context.source.edited(edits), context.spec)).cost
-            <= examine(context).cost
-        ):
+        if examine(context.edited(edits)).cost <= examine(context).cost:
             forms = [context.full.affine(slot.expression) or {} for slot in program.means]
             saturated = rank(
                 np.array([[form.get(k, 0.0) for k in terms] for form in forms])

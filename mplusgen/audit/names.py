@@ -21,7 +21,7 @@ from mplusgen.errors import listed
 from mplusgen.model.expression import names
 from mplusgen.model.from_equations import components
 from mplusgen.model.labels import LONGEST
-from mplusgen.mplus.syntax.program import Declared, Program, Relation
+from mplusgen.mplus.syntax.records import Declared, Program, Relation
 from mplusgen.mplus.syntax.source import Edit, Fault
 
 Trial = Callable[[Context], float]
@@ -34,7 +34,7 @@ def _best(context: Context, options: list[Fault], trial: Trial) -> Fault:
     """Of several explanations, the one whose mend leaves the least wrong."""
     scored = []
     for option in options[:_MOST_TRIALS]:
-        scored.append((trial(Context(context.source.edited(option.edits), context.spec)), option))
+        scored.append((trial(context.edited(option.edits)), option))
         if not scored[-1][0]:
             break
     return min(scored, key=lambda each: each[0])[1]
@@ -45,7 +45,7 @@ def left_side_faults(context: Context, trial: Trial) -> Iterator[Fault]:
     program, defining = context.program, context.resolved.defining
     spare = spare_labels(context)
     for number, row in enumerate([*program.thresholds, program.means]):
-        labels = list(dict.fromkeys(slot.key for slot in row if slot.named))
+        labels = [key for key, slot in program.rows[number].items() if slot.named]
         bare = [label for label in labels if label not in defining]
         if len(bare) != 1 or len(labels) < 2:
             continue

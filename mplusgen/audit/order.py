@@ -11,7 +11,7 @@ from mplusgen.audit.units import Unit
 from mplusgen.estimation.projection import in_cone
 from mplusgen.model.algebra import CONSTANT
 from mplusgen.model.links import IDENTITY
-from mplusgen.mplus.syntax.program import Relation
+from mplusgen.mplus.syntax.records import Relation
 
 # On the logit scale: a margin this small stands for 0, and a bound this loose only guards the fit.
 _MARGIN, _LOOSE = 0.05, 5.0

@@ -10,27 +10,20 @@ from mplusgen.audit.edits import at_name, declared_in, new_text, redeclared, rew
 from mplusgen.errors import ModelError, listed
 from mplusgen.estimation.boundary import split_space
 from mplusgen.model.blocks import Block, EquationBlock, FreeClasses
-from mplusgen.model.from_equations import from_equations
 from mplusgen.model.model import Model
 from mplusgen.mplus.syntax.source import Edit, Fault
 from mplusgen.mplus.syntax.statements import Statement
-from mplusgen.mplus.syntax.to_model import equations, name_faults
+from mplusgen.mplus.syntax.to_model import name_faults
 from mplusgen.mplus.writer.start_values import block_starts
 
 
 def parameter_faults(context: Context) -> Iterator[Fault]:
-    program, meaning = context.program, context.meaning
+    program = context.program
     if remaining := name_faults(program, context.resolved):
         yield from remaining
         return
     try:
-        model = from_equations(
-            meaning.items,
-            equations(program, context.resolved),
-            meaning.attributes,
-            meaning.profiles,
-            meaning.q,
-        )
+        model = context.parsed.model(context.meaning)
     except ModelError as error:
         yield program.document.headings["MODEL CONSTRAINT"].fault("undefined-equation", str(error))
         return

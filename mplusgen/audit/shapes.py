@@ -52,25 +52,26 @@ class Classes:
     def __init__(self, profiles: Ints, hierarchy: Hierarchy) -> None:
         self.profiles, self.hierarchy = profiles, hierarchy
         self._groups: dict[tuple[int, ...], Groups] = {}
-        self._measured: dict[tuple[int, ...], tuple[int, ...]] = {}
+        self._measured: dict[bytes, tuple[int, ...]] = {}
 
     def groups(self, attributes: tuple[int, ...]) -> Groups:
         if attributes not in self._groups:
-            masked = self.profiles * np.isin(np.arange(self.profiles.shape[1]), attributes).astype(
-                np.int8
-            )
-            patterns = by_size(np.unique(masked, axis=0))
+            masked = np.zeros(self.profiles.shape, self.profiles.dtype)
+            masked[:, attributes] = self.profiles[:, attributes]
+            rows = masked.view(f"V{masked[0].nbytes}").ravel().tolist()
+            example = {row: k for k, row in enumerate(rows)}
+            patterns = by_size(masked[[example[row] for row in sorted(example)]])
             position = {row.tobytes(): k for k, row in enumerate(patterns)}
-            of_class = np.array([position[row.tobytes()] for row in masked])
+            of_class = np.array([position[row] for row in rows])
             order = self.hierarchy.leading(patterns).sum(axis=1)
             self._groups[attributes] = Groups(attributes, patterns, of_class, order)
         return self._groups[attributes]
 
     def grouping(self, codes: Ints) -> Groups:
         """The groups of the fewest attributes that settle `codes`, one for each class."""
-        key = tuple(codes.tolist())
+        key = codes.tobytes()
         if key not in self._measured:
-            self._measured[key] = tuple(measured(key, self.profiles))
+            self._measured[key] = tuple(measured(codes, self.profiles))
         return self.groups(self._measured[key])
 
     @cached_property

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from operator import ne
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from mplusgen.model.algebra import CONSTANT, Affine, from_affine
 from mplusgen.model.expression import Expr, Name, minus, names
 from mplusgen.model.links import IDENTITY, LOGIT, Link, expit
 from mplusgen.model.nonlinear import ordered_pairs, sample
-from mplusgen.mplus.syntax.program import Relation
+from mplusgen.mplus.syntax.records import Program, Relation
 
 REFERENCE = "(last class)"
 
@@ -47,65 +47,60 @@ class Unit:
 
     def changes(self, labels: tuple[str, ...]) -> int:
         """In how many classes `labels` differ from those written."""
-        return sum(a != b for a, b in zip(labels, self.labels, strict=True))
+        return 0 if labels is self.labels else sum(map(ne, labels, self.labels))
 
 
 def stem(label: str) -> str:
-    return re.sub("[0-9]+$", "", label)
+    return label.rstrip("0123456789")
 
 
 def _owners(context: Context) -> dict[str, int]:
     """The row (an item, or last the means) that each label belongs to."""
-    rows = [*context.program.thresholds, context.program.means]
-    counts = [Counter(slot.key for slot in row) for row in rows]
-    stems = [Counter(map(stem, count)) for count in counts]
+    program = context.program
     best: dict[str, tuple[float, int]] = {}
-    for number, count in enumerate(counts):
+    for number, row in enumerate([*program.thresholds, program.means]):
+        count = Counter([slot.key for slot in row])
+        stems = Counter(map(stem, count))
         for key, times in count.items():
-            best[key] = max(
-                best.get(key, (0.0, 0)), (times + 0.9 * stems[number][stem(key)], number)
-            )
+            best[key] = max(best.get(key, (0.0, 0)), (times + 0.9 * stems[stem(key)], number))
     return {key: number for key, (_, number) in best.items()}
 
 
 def spare_labels(context: Context) -> list[list[str]]:
     """For each item and last the means: undeclared names that look like its labels."""
     program, defining = context.program, context.resolved.defining
-    owners = {
-        key: number
-        for key, number in _owners(context).items()
-        if program.slots.get(key) and program.slots[key].named
-    }
+    spare: list[list[str]] = [[] for _ in program.rows]
+    if not (strays := _stray_names(program)):
+        return spare
     by_stem: dict[str, set[int]] = defaultdict(set)
     by_name: dict[str, Counter[int]] = defaultdict(Counter)
-    for key, number in owners.items():
-        by_stem[stem(key).lower()].add(number)
-        for name in names(defining[key].right) if key in defining else ():
-            by_name[name][number] += 1
-    used = {
-        name
-        for relation in program.relations
-        if relation.operator == "="
-        for name in names(relation.right)
-    }
-    spare: list[list[str]] = [[] for _ in range(len(program.thresholds) + 1)]
-    for name in dict.fromkeys(name for relation in program.relations for name in relation.names):
-        if name in program.known or name in used:
-            continue
-        votes = (
-            sum((by_name[each] for each in names(defining[name].right)), Counter())
-            if name in defining
-            else Counter()
-        )
+    for key, number in _owners(context).items():
+        if key in program.slots and program.slots[key].named:
+            by_stem[stem(key).lower()].add(number)
+            for name in names(defining[key].right) if key in defining else ():
+                by_name[name][number] += 1
+    for name in strays:
+        terms = names(defining[name].right) if name in defining else []
+        votes = sum((by_name[each] for each in terms), Counter[int]())
         alike = by_stem.get(stem(name).lower(), set())
         if not votes and len(alike) != 1:
             continue
         number = votes.most_common(1)[0][0] if votes else min(alike)
-        row = [*program.thresholds, program.means][number]
+        initials = (key[0].lower() for key, slot in program.rows[number].items() if slot.named)
         # A derived parameter that NEW lacks has an equation too, but is not named like a label.
-        if alike or any(slot.key[0].lower() == name[0].lower() for slot in row if slot.named):
+        if alike or name[0].lower() in initials:
             spare[number].append(name)
     return spare
+
+
+def _stray_names(program: Program) -> list[str]:
+    """The undeclared names that stand on the right of no equation."""
+    found = dict.fromkeys(
+        name for each in program.relations for name in each.names if name not in program.known
+    )
+    equations = (each for each in program.relations if found and each.operator == "=")
+    used = {name for each in equations for name in names(each.right)}
+    return [name for name in found if name not in used]
 
 
 def gather(context: Context) -> list[Unit]:
@@ -114,10 +109,10 @@ def gather(context: Context) -> list[Unit]:
     units = []
     for number, row in enumerate([*program.thresholds, program.means]):
         of_means = number == len(program.thresholds)
-        labels = (*(slot.key for slot in row), *[REFERENCE] * of_means)
-        foreign = {slot.key for slot in row if owners[slot.key] != number}
+        labels = (*[slot.key for slot in row], *[REFERENCE] * of_means)
+        foreign = {key for key in program.rows[number] if owners[key] != number}
         unit = Unit(None if of_means else number, labels, spare[number], foreign)
-        values = {slot.key: slot.expression for slot in row} | {
+        values = {key: slot.expression for key, slot in program.rows[number].items()} | {
             label: Name(label) for label in unit.spare
         }
         _read_forms(

@@ -187,7 +187,7 @@ def _edited(context: Context, edits: list[Edit]) -> Context:
         if f.finding.code == "line-too-long"
         for edit in f.edits
     ]
-    return Context(context.source.edited(long), context.spec) if long else context
+    return context.edited(long) if long else context
 
 
 def _statement_faults(context: Context) -> Iterator[Fault]:

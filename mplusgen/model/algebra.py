@@ -51,22 +51,24 @@ def differentiate(
 
 
 def _value(expression: Expr, known: dict[str, Any], definitions: Definitions) -> Any:
-    match expression:
-        case Name(label):
-            if label not in known:
-                known[label] = _value(definitions[label], known, definitions)
-            return known[label]
-        case Sum(terms):
-            result: Any = np.float64(0.0)
-            for sign, term in terms:
-                value = _value(term, known, definitions)
-                result = result + value if sign > 0 else result - value
-            return result
-        case Number(number):
-            return np.float64(number)
-        case Call(function, arguments):
-            inner = [_value(argument, known, definitions) for argument in arguments]
-            return _OPERATORS[function](*inner) if len(inner) == 2 else apply(function, inner[0])
+    # These tests are several times as fast as a match statement, and fits run through here.
+    if isinstance(expression, Name):
+        label = expression.label
+        if label not in known:
+            known[label] = _value(definitions[label], known, definitions)
+        return known[label]
+    if isinstance(expression, Sum):
+        result: Any = np.float64(0.0)
+        for sign, term in expression.terms:
+            value = _value(term, known, definitions)
+            result = result + value if sign > 0 else result - value
+        return result
+    if isinstance(expression, Number):
+        return np.float64(expression.value)
+    if isinstance(expression, Call):
+        function = expression.function
+        inner = [_value(argument, known, definitions) for argument in expression.arguments]
+        return _OPERATORS[function](*inner) if len(inner) == 2 else apply(function, inner[0])
     return _root(
         expression, {name: _value(Name(name), known, definitions) for name in names(expression)}
     )
@@ -93,7 +95,7 @@ class Expander:
     """Rewrites expressions in the free labels: those with no definition. It remembers its work."""
 
     def __init__(self, definitions: Definitions) -> None:
-        self._definitions = definitions
+        self.definitions = definitions
         self._affine: dict[str, Affine | None] = {}
         self._free: dict[str, dict[str, None]] = {}
 
@@ -102,26 +104,28 @@ class Expander:
         found: dict[str, None] = {}
         for label in names(expression):
             if label not in self._free:
-                definition = self._definitions.get(label)
+                definition = self.definitions.get(label)
                 self._free[label] = {label: None} if definition is None else self.free(definition)
             found |= self._free[label]
         return found
 
     def affine(self, expression: Expr) -> Affine | None:
         """`expression` as a constant plus multiples of free labels, or None if it is not that."""
-        match expression:
-            case Number(value):
-                return _combine([(value, {CONSTANT: 1.0})])
-            case Name(label):
-                if label not in self._affine:
-                    definition = self._definitions.get(label)
-                    form = {label: 1.0} if definition is None else self.affine(definition)
-                    self._affine[label] = form
-                return self._affine[label]
-            case Sum(terms):
-                return _combine([(sign, self.affine(term)) for sign, term in terms])
-            case Call(function, arguments):
-                return _affine_call(function, [self.affine(each) for each in arguments])
+        if isinstance(expression, Name):
+            label = expression.label
+            if label not in self._affine:
+                definition = self.definitions.get(label)
+                self._affine[label] = (
+                    {label: 1.0} if definition is None else self.affine(definition)
+                )
+            return self._affine[label]
+        if isinstance(expression, Sum):
+            return _combine([(sign, self.affine(term)) for sign, term in expression.terms])
+        if isinstance(expression, Number):
+            return _combine([(expression.value, {CONSTANT: 1.0})])
+        if isinstance(expression, Call):
+            forms = [self.affine(each) for each in expression.arguments]
+            return _affine_call(expression.function, forms)
         return None
 
 

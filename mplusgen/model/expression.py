@@ -2,32 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Number:
     value: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Name:
     """A parameter. Case matters here, so a reader settles on one spelling first."""
 
     label: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Sum:
     """Terms with signs of 1 or -1. It is flat, so long sums need no deep recursion."""
 
     terms: tuple[tuple[int, Expr], ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Call:
     """`*`, `/` or `**` on two arguments, or a lower-case function of one (see `jet.FUNCTIONS`)."""
 
@@ -35,7 +35,7 @@ class Call:
     arguments: tuple[Expr, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Root:
     """The value of `label` that makes `expression` zero, sought from `start`."""
 
@@ -48,6 +48,8 @@ Expr = Number | Name | Sum | Call | Root
 Definitions = Mapping[str, Expr]
 
 ONE = Number(1.0)
+# Expressions are worked out by recursion, of which Python allows 1,000 frames.
+MAX_DEPTH = 200
 
 
 def total(labels: Iterable[str]) -> Sum:
@@ -70,19 +72,36 @@ def call(function: str, *arguments: Expr) -> Call:
     return Call(function, arguments)
 
 
-def names(expression: Expr) -> Iterator[str]:
+def operands(expression: Expr) -> Sequence[Expr]:
+    if isinstance(expression, Sum):
+        return [term for _, term in expression.terms]
+    if isinstance(expression, Call):
+        return expression.arguments
+    return (expression.expression,) if isinstance(expression, Root) else ()
+
+
+def names(expression: Expr) -> list[str]:
     """The labels that stand in `expression`, from left to right, with repeats."""
-    match expression:
-        case Name(label):
-            yield label
-        case Sum(terms):
-            for _, term in terms:
-                yield from names(term)
-        case Call(_, arguments):
-            for argument in arguments:
-                yield from names(argument)
-        case Root(inner, label):
-            yield from (name for name in names(inner) if name != label)
+    if isinstance(expression, Name):
+        return [expression.label]
+    found = []
+    for operand in operands(expression):
+        if isinstance(operand, Name):
+            found.append(operand.label)
+        else:
+            found += names(operand)
+    if isinstance(expression, Root):
+        return [name for name in found if name != expression.label]
+    return found
+
+
+def depth(expression: Expr) -> int:
+    """How deep the operators nest. It uses no recursion, so any expression can be asked."""
+    levels, layer = 0, operands(expression)
+    while layer:
+        levels += 1
+        layer = [inner for each in layer if not isinstance(each, Name) for inner in operands(each)]
+    return levels
 
 
 def inline(expression: Expr, definitions: Definitions) -> Expr:

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Sequence
 import numpy as np
 
 from mplusgen.arrays import Floats, Ints
+from mplusgen.errors import InputError, listed
 from mplusgen.model.algebra import CONSTANT, Affine, Expander
 from mplusgen.model.blocks import Block, FreeClasses, LinearBlock, LinearForm
 from mplusgen.model.equations import Equations, Parameter
@@ -14,6 +15,8 @@ from mplusgen.model.model import Model
 from mplusgen.model.nonlinear import equation_block
 from mplusgen.model.qmatrix import QMatrix
 
+# Parameters that are tied together share dense matrices.
+MAX_TIED, MAX_TIED_NONLINEAR, MAX_COEFFICIENTS = 5000, 1000, 25_000_000
 _CLASSES = "%classes"
 
 
@@ -55,15 +58,16 @@ def _cells(equations: Equations, expander: Expander) -> tuple[Ints, list[Expr]]:
     table = []
     for row in equations.item_logits:
         by_meaning: dict[Hashable, int] = {}
-        by_text: dict[Expr, int] = {}
-        for expression in dict.fromkeys(row):
+        # Most classes hold the same few objects, and hashing an expression is slow.
+        by_object: dict[int, int] = {}
+        for identity, expression in dict(zip(map(id, row), row, strict=True)).items():
             form = expander.affine(expression)
             key = expression if form is None else frozenset(form.items())
             if key not in by_meaning:
                 by_meaning[key] = len(logits)
                 logits.append(expression)
-            by_text[expression] = by_meaning[key]
-        table.append([by_text[expression] for expression in row])
+            by_object[identity] = by_meaning[key]
+        table.append(list(map(by_object.__getitem__, map(id, row))))
     return np.array(table), logits
 
 
@@ -72,7 +76,7 @@ def _owners(
 ) -> dict[str, set[str]]:
     owners: dict[str, set[str]] = {}
     for item, row in zip(items, cells, strict=True):
-        for cell in np.unique(row):
+        for cell in range(row.min(), row.max() + 1):
             for label in expander.free(logits[cell]):
                 owners.setdefault(label, set()).add(item)
     return owners
@@ -113,29 +117,43 @@ def _blocks(
         parts[root[labels[0]]][2].append(inequality)
 
     for positions, cells, inequalities in parts.values():
-        own = np.array(positions, dtype=int), np.array(cells, dtype=int)
-        free = [equations.free[position] for position in positions]
-        labels = [each.label for each in free]
-        expressions = [logits[cell] for cell in cells]
-        forms = [expander.affine(each) for each in (*expressions, *inequalities)]
-        straight = [form for form in forms if form is not None]
-        of_classes = bool(cells) and cells[-1] >= n_cells
-        if (
-            of_classes
-            and cells[0] == n_cells
-            and forms == [*({label: 1.0} for label in labels), {}]
-        ):
-            yield FreeClasses(*own)
-        elif len(straight) == len(forms):
-            design, rows = (
-                _matrix(straight[: len(cells)], labels),
-                _matrix(straight[len(cells) :], labels),
-            )
-            yield LinearBlock(*own, LinearForm(LOGIT, *design, *rows))
-        else:
-            yield equation_block(
-                *own, free, equations.definitions, expressions, inequalities, of_classes
-            )
+        yield _block(
+            equations, expander, positions, {k: logits[k] for k in cells}, inequalities, n_cells
+        )
+
+
+def _block(
+    equations: Equations,
+    expander: Expander,
+    positions: list[int],
+    logits: dict[int, Expr],
+    inequalities: list[Expr],
+    n_cells: int,
+) -> Block:
+    """The simplest kind of block that holds `logits`, which are keyed by their cells."""
+    cells, expressions = list(logits), list(logits.values())
+    own = np.array(positions, dtype=int), np.array(cells, dtype=int)
+    free = [equations.free[position] for position in positions]
+    labels = [each.label for each in free]
+    forms = [expander.affine(each) for each in (*expressions, *inequalities)]
+    straight = [form for form in forms if form is not None]
+    of_classes = bool(cells) and cells[-1] >= n_cells
+    if of_classes and cells[0] == n_cells and forms == [*({label: 1.0} for label in labels), {}]:
+        return FreeClasses(*own)
+    linear = len(straight) == len(forms)
+    most = MAX_TIED if linear else MAX_TIED_NONLINEAR
+    if len(labels) > most or len(labels) * len(forms) > MAX_COEFFICIENTS:
+        raise InputError(
+            f"{len(forms):,} logits and inequalities tie {listed(labels)} together. The limits are "
+            f"{most:,} such parameters, and {MAX_COEFFICIENTS:,} for the two counts multiplied. "
+            "Use fewer interactions, or share fewer parameters between items."
+        )
+    if linear:
+        design, rows = (
+            _matrix(part, labels) for part in (straight[: len(cells)], straight[len(cells) :])
+        )
+        return LinearBlock(*own, LinearForm(LOGIT, *design, *rows))
+    return equation_block(*own, free, equations.definitions, expressions, inequalities, of_classes)
 
 
 def _matrix(forms: list[Affine], labels: list[str]) -> tuple[Floats, Floats]:

@@ -6,6 +6,7 @@ profiles that have all (or any) of some attributes. A few splits may be wrong.
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -82,7 +83,7 @@ def _derived(splits: Bools, weights: Floats) -> Iterator[Ints]:
     # Sums of random keys stand for each class's row of memberships.
     keys = splits * random.integers(1, 2**50, len(splits))[:, None]
     whole = keys.sum(axis=0)
-    distinct = len(set(whole.tolist()))
+    distinct = _n_distinct(whole)
     sizes = splits.sum(axis=1)
     uneven = np.abs(2 * sizes - splits.shape[1])
     orders = [
@@ -96,7 +97,7 @@ def _derived(splits: Bools, weights: Floats) -> Iterator[Ints]:
     for order in orders:
         signature, kept = whole, []
         for split in order.tolist():
-            if len(set((signature - keys[split]).tolist())) == distinct:
+            if _n_distinct(signature - keys[split]) == distinct:
                 signature = signature - keys[split]
             else:
                 kept.append(split)
@@ -105,22 +106,27 @@ def _derived(splits: Bools, weights: Floats) -> Iterator[Ints]:
             yield splits[list(chosen)].T.astype(np.int8)
 
 
-def measured(values: Sequence[object], profiles: Ints) -> list[int]:
-    """The fewest attributes of which `values`, one for each class, are a function."""
-    codes = np.array([*map({value: code for code, value in enumerate(values)}.get, values)])
-    keys = profiles * np.random.default_rng(0).integers(1, 2**50, profiles.shape[1])
-    signature, kept = keys.sum(axis=1), []
+def measured(codes: Ints, profiles: Ints) -> list[int]:
+    """The fewest attributes of which `codes`, small numbers for each class, are a function."""
+    keys = profiles.T * _random_keys(profiles.shape[1])[:, None]
+    signature, kept = keys.sum(axis=0), []
 
-    def cells(signature: Ints) -> int:
-        return len(set((signature + codes).tolist())) - len(set(signature.tolist()))
+    def clashes(signature: Ints) -> int:
+        """How many more groups the codes make among classes with one signature."""
+        return _n_distinct(signature + codes) - _n_distinct(signature)
 
-    clashes = cells(signature)
-    for attribute in range(profiles.shape[1]):
-        if cells(signature - keys[:, attribute]) <= clashes:
-            signature = signature - keys[:, attribute]
+    least = clashes(signature)
+    for attribute, key in enumerate(keys):
+        if clashes(signature - key) <= least:
+            signature = signature - key
         else:
             kept.append(attribute)
     return kept
+
+
+@lru_cache(maxsize=16)
+def _random_keys(size: int) -> Ints:
+    return np.random.default_rng(0).integers(1, 2**50, size)
 
 
 def column_agreement(a: Ints, b: Ints) -> Floats:
@@ -143,3 +149,8 @@ def identical_classes(rows: Sequence[Sequence[Hashable]]) -> list[tuple[int, int
     first: dict[Hashable, int] = {}
     columns = enumerate(zip(*rows, strict=True))
     return [(k, first[column]) for k, column in columns if first.setdefault(column, k) != k]
+
+
+def _n_distinct(values: Ints) -> int:
+    ordered = np.sort(values)
+    return 1 + int(np.count_nonzero(ordered[1:] != ordered[:-1]))

@@ -3,18 +3,22 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from mplusgen.arrays import Floats
 from mplusgen.errors import InputError, listed
 from mplusgen.inputs.responses import MISSING, Responses
 from mplusgen.mplus.syntax.setup import Setup
 
+MAX_FIELDS = 100_000
+_LONG_FORMAT = f"A FORMAT may have at most {MAX_FIELDS:,} fields. Check its repeat counts."
 _DESCRIPTOR = re.compile(
-    r"([0-9]{0,4})[FIEG]([0-9]{1,3})(?:\.([0-9]{1,2}))?|([0-9]{0,4})X|T([0-9]{1,4})|/"
+    r"([0-9]{0,18})[FIEG]([0-9]{1,3})(?:\.([0-9]{1,2}))?|([0-9]{0,9})X|T0*([1-9][0-9]{0,8})|/"
 )
 
 
@@ -46,7 +50,7 @@ class _Numbers(dict[str, float]):
         super().__init__(dict.fromkeys(symbols, np.nan))
 
     def __missing__(self, text: str) -> float:
-        if not re.fullmatch(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eEdD][+-]?[0-9]+)?", text):
+        if not re.fullmatch(r"[+-]?([0-9]++\.?[0-9]*|\.[0-9]+)([eEdD][+-]?[0-9]+)?", text):
             raise KeyError(text)
         self[text] = float(text.lower().replace("d", "e"))
         return self[text]
@@ -67,7 +71,7 @@ def free_records(name: str, text: str, width: int, symbols: Sequence[str]) -> Re
     fields, needed = set(), width
     for line, row in enumerate(text.rstrip("\x1a").split("\n"), 1):
         if "," in row:
-            cells = re.split(r"\s*,\s*|\s+", row.strip().removesuffix(","))
+            cells = re.split(r"\s*+,\s*|\s+", row.strip().removesuffix(","))
         elif not (cells := row.split()):
             continue
         fields.add(len(cells))
@@ -91,34 +95,43 @@ def free_records(name: str, text: str, width: int, symbols: Sequence[str]) -> Re
     return Records(np.array(values).reshape(-1, width), fields)
 
 
+def _descriptors(layout: str) -> list[str]:
+    """A Fortran format with its groups in parentheses written out."""
+    open_groups: list[tuple[int, list[str]]] = [(1, [])]
+    for token in re.findall(r"[0-9]*+\(|[)/]|[^()/,\s]+", layout.upper()):
+        if token.endswith("("):
+            open_groups.append((int(token[:-1][:9] or 1), []))
+            continue
+        repeat, parts = open_groups.pop() if token == ")" and open_groups[1:] else (1, [token])
+        if len(open_groups[-1][1]) + repeat * len(parts) > MAX_FIELDS:
+            raise InputError(_LONG_FORMAT)
+        open_groups[-1][1].extend(parts * repeat)
+    if open_groups[1:]:
+        raise InputError("The FORMAT has a parenthesis that is not closed.")
+    return open_groups[0][1]
+
+
 def _fields(layout: str) -> Iterator[tuple[int, slice, int]]:
     """Each field of a Fortran format: its line in the record, its columns and implied decimals."""
-    layout = layout.upper().replace("/", ",/,")
-    while group := re.search(r"([0-9]{0,3})\(([^()]*)\)", layout):
-        layout = (
-            layout[: group.start()] + f"{group[2]}," * int(group[1] or 1) + layout[group.end() :]
-        )
-        if len(layout) > 100_000:
-            raise InputError("The FORMAT has too many fields.")
     line = column = 0
-    for part in layout.replace(",", " ").split():
+    for part in _descriptors(layout):
         if (match := _DESCRIPTOR.fullmatch(part)) is None:
             raise InputError(f"The FORMAT descriptor {part!r} is not read. Use F, I, X, T and /.")
         repeat, size, decimals, skip, tab = match.groups()
-        if size is None:
-            line, column = (
-                (line + 1, 0)
-                if part == "/"
-                else (line, int(tab) - 1 if tab else column + int(skip or 1))
-            )
-            continue
-        for _ in range(int(repeat or 1)):
-            yield line, slice(column, column := column + int(size)), int(decimals or 0)
+        if part == "/":
+            line, column = line + 1, 0
+        elif size is None:
+            column = int(tab) - 1 if tab else column + int(skip or 1)
+        else:
+            for _ in range(int(repeat or 1)):
+                yield line, slice(column, column := column + int(size)), int(decimals or 0)
 
 
 def fixed_records(name: str, text: str, layout: str, width: int, symbols: Sequence[str]) -> Records:
     """A blank field is 0, unless BLANK is among the missing symbols."""
-    fields = list(_fields(layout))
+    fields = list(islice(_fields(layout), MAX_FIELDS + 1))
+    if len(fields) > MAX_FIELDS:
+        raise InputError(_LONG_FORMAT)
     if len(fields) < width:
         raise InputError(f"The FORMAT has {len(fields)} fields, but there are {width} variables.")
     lines, height = text.rstrip("\n\x1a").split("\n"), fields[-1][0] + 1
@@ -151,7 +164,11 @@ def declared_columns(records: Records, setup: Setup) -> dict[str, Floats]:
     """Each variable's values after NOBSERVATIONS and MISSING."""
     limit = setup.text("DATA", "NOBSERVATIONS")
     columns = dict(
-        zip(setup.names, records.values[: int(limit) if limit.isdecimal() else None].T, strict=True)
+        zip(
+            setup.names,
+            records.values[: int(limit[:18]) if limit.isdecimal() else None].T,
+            strict=True,
+        )
     )
     for variable, ranges in setup.missing.items():
         for low, high in ranges:
@@ -163,34 +180,18 @@ def declared_columns(records: Records, setup: Setup) -> dict[str, Floats]:
 def to_responses(
     name: str, columns: Mapping[str, Floats], setup: Setup, items: Sequence[str]
 ) -> Responses:
-    """Mplus scores an item's lower value 0 and its higher 1, whatever the two are."""
-    values = np.empty((len(columns[setup.items[0]]), len(items)), dtype=np.int8)
-    categories = [np.unique(columns[item][~np.isnan(columns[item])]) for item in setup.items]
-    zero_one = all(set(seen) <= {0, 1} for seen in categories if len(seen) < 3)
-    for number, (variable, seen) in enumerate(zip(setup.items, categories, strict=True)):
-        column = columns[variable]
-        # One value alone is a score only in a file of 0 and 1: it may be the lower of 1 and 2.
-        if len(seen) > 2 or (len(seen) == 1 and not zero_one):
-            raise InputError(
-                f"In {name}, {variable} takes the values {listed(f'{each:g}' for each in seen)}, "
-                "but a binary item has two. Declare a missing code with MISSING, and check that "
-                "NAMES lists the columns in order."
-            )
-        values[:, number] = np.where(
-            np.isnan(column), MISSING, column == (seen[1] if len(seen) == 2 else 1)
-        )
+    values = _scores(name, columns, setup.items)
     keep = np.ones(len(values), dtype=bool)
     if setup.text("DATA", "LISTWISE").upper() == "ON":
         keep = (values != MISSING).all(axis=1)
     role = {
         key: columns[variable][keep] for key, variable in setup.roles.items() if variable in columns
     }
-    if gaps := [
-        key for key, column in role.items() if key != "IDVARIABLE" and np.isnan(column).any()
-    ]:
-        raise InputError(f"In {name}, the {gaps[0]} variable has missing values.")
-    if lacking := [key for key in setup.roles if key not in role and key != "IDVARIABLE"]:
-        raise InputError(f"{name} lacks the {lacking[0]} variable. Give the data with --data.")
+    for key in (key for key in setup.roles if key != "IDVARIABLE"):
+        if key not in role:
+            raise InputError(f"{name} lacks the {key} variable. Give the data with --data.")
+        if np.isnan(role[key]).any():
+            raise InputError(f"In {name}, the {key} variable has missing values.")
     return Responses(
         items=tuple(items),
         values=values[keep],
@@ -202,5 +203,25 @@ def to_responses(
     )
 
 
-def id_texts(ids: Floats) -> np.ndarray[tuple[int], np.dtype[np.object_]]:
+def _scores(name: str, columns: Mapping[str, Floats], variables: list[str]) -> NDArray[np.int8]:
+    """Mplus scores an item's lower value 0 and its higher 1, whatever the two are."""
+    values = np.empty((len(columns[variables[0]]), len(variables)), dtype=np.int8)
+    categories = [np.unique(columns[item][~np.isnan(columns[item])]) for item in variables]
+    zero_one = all(set(seen) <= {0, 1} for seen in categories if len(seen) < 3)
+    for number, (variable, seen) in enumerate(zip(variables, categories, strict=True)):
+        column = columns[variable]
+        # One value alone is a score only in a file of 0 and 1: it may be the lower of 1 and 2.
+        if len(seen) > 2 or (len(seen) == 1 and not zero_one):
+            raise InputError(
+                f"In {name}, {variable} takes the values {listed(f'{each:g}' for each in seen)}, "
+                "but a binary item has two. Declare a missing code with MISSING, and check that "
+                "NAMES lists the columns in order."
+            )
+        values[:, number] = np.where(
+            np.isnan(column), MISSING, column == (seen[1] if len(seen) == 2 else 1)
+        )
+    return values
+
+
+def id_texts(ids: Floats) -> NDArray[np.object_]:
     return np.array(["" if each != each else f"{each:.16g}" for each in ids.tolist()], dtype=object)

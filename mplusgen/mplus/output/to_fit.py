@@ -23,7 +23,8 @@ from mplusgen.mplus.output.listing import Estimate, Listing, read_listing
 from mplusgen.mplus.output.saved_files import read_results
 from mplusgen.mplus.output.tables import Output, header, printed_tables
 from mplusgen.mplus.responses import saved_posteriors, variables_of
-from mplusgen.mplus.syntax.program import read_program
+from mplusgen.mplus.syntax.parsed import parsed
+from mplusgen.mplus.syntax.source import Source
 from mplusgen.mplus.syntax.to_model import Syntax, read_syntax
 from mplusgen.results import Section
 
@@ -92,31 +93,41 @@ def read_output(path: PathLike, q: QMatrix | None = None) -> ListedFit | Output:
     echo, reason = listing.sections.echo, "it holds no input"
     findings = list(listing.findings)
     failed = [each for each in findings if each.severity == "error"]
-    if (
-        echo is not None
-        and listing.estimates
-        and not any(each.code == "unreadable-section" for each in failed)
-    ):
-        try:
-            if any(len(categories) > 2 for _, categories in listing.categories):
-                raise InputError("Some items have more than two categories.")
-            syntax = read_syntax(echo)
-        except MplusgenError as error:
-            reason = str(error).partition("\n")[0]
-        else:
-            try:
-                return _fit(listing, syntax if q is None else read_syntax(echo, q))
-            except ModelError as error:
-                reason = str(error)
+    whole = all(each.code != "unreadable-section" for each in failed)
+    if echo is not None and listing.estimates and whole:
+        found = _fit_or_reason(listing, echo, q)
+        if isinstance(found, ListedFit):
+            return found
+        reason = found
         message = (
             "Only the printed tables were read, not the model, so no analysis can use this output. "
             f"{reason}"
         )
         findings.append(Finding("model-not-read", "note", message))
-    items = () if echo is None else tuple(read_program(echo).setup.items)
-    return Output(
-        listing, items, failed[0].message if failed else reason, tuple(findings), **header(listing)
-    )
+    reason = failed[0].message if failed else reason
+    return Output(listing, _items(echo), reason, tuple(findings), **header(listing))
+
+
+def _fit_or_reason(listing: Listing, echo: Source, q: QMatrix | None) -> ListedFit | str:
+    """A Q-matrix that does not suit the syntax is the user's to mend, so that error is raised."""
+    if any(len(categories) > 2 for _, categories in listing.categories):
+        return "Some items have more than two categories."
+    try:
+        syntax = read_syntax(echo)
+    except MplusgenError as error:
+        return str(error).partition("\n")[0]
+    try:
+        return _fit(listing, syntax if q is None else read_syntax(echo, q))
+    except ModelError as error:
+        return str(error)
+
+
+def _items(echo: Source | None) -> tuple[str, ...]:
+    """The items by their whole names. The tables can be read without, if the input is too large."""
+    try:
+        return () if echo is None else tuple(parsed(echo).program.setup.items)
+    except InputError:
+        return ()
 
 
 def _rows_by_label(

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from mplusgen.arrays import Ints
-from mplusgen.mplus.syntax.program import Program
+from mplusgen.mplus.syntax.records import Program
 
 MARK = "Written by mplusgen"
 _ENTRY = re.compile(
-    r'^\s*! (Attribute|Item|File) (\w+) = (".*"(?:\s*\n\s*! +\+ ".*")*)', re.MULTILINE
+    r'^[ \t]*! (Attribute|Item|File) (\w+) = (".*"(?:[ \t]*\n\s*! +\+ ".*")*)', re.MULTILINE
 )
-_PROFILE = re.compile(r"!.*?(?:[\[(]([01](?:[, ]*[01])*)[\])]|(?<![\w#.])([01]+)\W*$)")
+_PROFILE = re.compile(r"[\[(]([01](?:[, ]*[01])*)[\])]|(?<![\w#.])([01]+)\W*$")
 
 
 def quoted(text: str) -> str:
@@ -68,7 +68,7 @@ def _profiles(program: Program) -> Ints | None:
     found: dict[int, str] = {}
     for number, heading, _ in program.blocks:
         comment = program.source.text[heading.end : program.source.line_span(heading.end)[1]]
-        if match := _PROFILE.search(comment):
+        if match := _PROFILE.search(comment.partition("!")[2]):
             found[number] = re.sub("[^01]", "", match[1] or match[2])
     texts = [found.get(number + 1, "") for number in range(program.setup.n_classes)]
     if not all(texts) or len(set(map(len, texts))) > 1 or len(set(texts)) < len(texts):

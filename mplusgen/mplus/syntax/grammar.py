@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from itertools import accumulate
 from typing import Any
 
 from lark import Lark, Token, Transformer, UnexpectedInput, v_args
 
-from mplusgen.model.expression import Call, Expr, Name, Number, Sum, minus
+from mplusgen.model.expression import MAX_DEPTH, Call, Expr, Name, Number, Sum, depth, minus
 from mplusgen.model.jet import FUNCTIONS
-
-MAX_LIST = 10_000
-_MAX_NESTING = 40
+from mplusgen.mplus.syntax.limits import (
+    MAX_FACTORS,
+    MAX_NESTING,
+    MAX_STATEMENT_CHARACTERS,
+)
 
 
 class Unreadable(Exception):
@@ -22,6 +26,10 @@ class Unreadable(Exception):
     def __init__(self, message: str, offset: int = 0) -> None:
         super().__init__(message)
         self.offset = offset
+
+
+class OverLimit(Unreadable):
+    """The text may be sound, but it is past one of our limits."""
 
 
 @dataclass(frozen=True)
@@ -55,14 +63,14 @@ class Group:
     """One pair of brackets and its labels. `begin` and `end` are offsets in the statement."""
 
     mentions: tuple[Mention, ...]
-    labels: tuple[str, ...]
+    labels: tuple[Span, ...]
     begin: int
     end: int
 
 
 @dataclass(frozen=True)
 class New:
-    declared: tuple[tuple[str, float | None], ...]
+    declared: tuple[tuple[Span, float | None], ...]
 
 
 @dataclass(frozen=True)
@@ -72,17 +80,24 @@ class Comparisons:
     parts: tuple[tuple[Expr, str, Expr], ...]
 
 
-def counted(first: str, last: str | None) -> list[str]:
-    """The names that a list such as `x1-x9`, `x01-x12`, `ya-yd` or `1-5` makes."""
+def counted(span: Span) -> Iterable[str]:
+    """The names that a list such as `x1-x9`, `x01-x12`, `ya-yd` or `1-5` makes, as needed."""
+    first, last = span.first, span.last
     if last is None:
         return [first]
-    a, b = (re.fullmatch(r"(.*?)([0-9]{1,9})", name) for name in (first, last))
-    if a and b and a[1].lower() == b[1].lower() and 0 <= int(b[2]) - int(a[2]) < MAX_LIST:
-        return [f"{a[1]}{n:0{len(a[2])}d}" for n in range(int(a[2]), int(b[2]) + 1)]
+    a, b = (re.fullmatch(r"(.*?)([0-9]{1,18})", name) for name in (first, last))
+    if a and b and a[1].lower() == b[1].lower() and int(a[2]) <= int(b[2]):
+        stem, width = a[1], len(a[2])
+        return (f"{stem}{n:0{width}d}" for n in range(int(a[2]), int(b[2]) + 1))
     ends = (first[-1] + last[-1]).lower()
     if first[:-1].lower() == last[:-1].lower() and ends.isalpha() and ends[0] <= ends[1]:
         return [first[:-1] + chr(letter) for letter in range(ord(ends[0]), ord(ends[1]) + 1)]
     raise Unreadable(f"The list {first}-{last} does not count upwards by a number or a letter.")
+
+
+def _countable(span: Span) -> Span:
+    counted(span)
+    return span
 
 
 @v_args(inline=True)
@@ -118,29 +133,28 @@ class _Records(Transformer[Token, Any]):
     def value(self, setter: Token, number: float | None = None) -> tuple[str, float | None]:
         return str(setter), number
 
-    def labels(self, *lists: list[str]) -> list[str]:
-        return [label for each in lists for label in each]
-
-    def label_span(self, first: Token, last: Token | None = None) -> list[str]:
-        return counted(str(first), last and str(last))
+    def labels(self, *spans: Span) -> list[Span]:
+        return list(map(_countable, spans))
 
     def signed(self, *parts: Token) -> float:
         if abs(value := float("".join(parts).lower().replace("d", "e"))) > 1e100:
             raise Unreadable(f"The number {parts[-1]} is too large.")
         return value
 
-    def new(self, *lists: list[tuple[str, float | None]]) -> New:
-        return New(tuple(entry for each in lists for entry in each))
+    def new(self, *declared: tuple[Span, float | None]) -> New:
+        return New(declared)
 
-    def declared(self, *parts: Any) -> list[tuple[str, float | None]]:
-        start = parts[-1] if isinstance(parts[-1], float) else None
-        first, last, *_ = *(str(part) for part in parts if isinstance(part, Token)), None
-        return [(name, start) for name in counted(str(first), last)]
+    def declared(self, span: Span, start: float | None = None) -> tuple[Span, float | None]:
+        return _countable(span), start
 
     def relation(self, *parts: Any) -> Comparisons:
         signs = [str(sign)[0] for sign in parts[1::2]]
         if len(signs) > 1 and "=" in signs:
             raise Unreadable("An equation has one = and no other comparison.")
+        if any(depth(side) > MAX_DEPTH for side in parts[::2] if not isinstance(side, Name)):
+            raise OverLimit(
+                f"Operators may nest at most {MAX_DEPTH} deep. Simplify the expression."
+            )
         return Comparisons(tuple(zip(parts[:-1:2], signs, parts[2::2], strict=True)))
 
     def sum(self, first: Expr, *rest: Any) -> Expr:
@@ -148,11 +162,13 @@ class _Records(Transformer[Token, Any]):
             (1 if sign == "+" else -1, term)
             for sign, term in zip(rest[::2], rest[1::2], strict=True)
         ]
-        return Sum(((1, first), *terms)) if terms else first
+        return Sum(((1, first), *terms))
 
     def product(self, result: Expr, *rest: Any) -> Expr:
-        if len(rest) > 200:
-            raise Unreadable("A product may have at most 100 factors.")
+        if len(rest) >= 2 * MAX_FACTORS:
+            raise OverLimit(
+                f"A product may have at most {MAX_FACTORS} factors. Name parts of it with NEW."
+            )
         for operator, factor in zip(rest[::2], rest[1::2], strict=True):
             result = Call(str(operator), (result, factor))
         return result
@@ -188,11 +204,12 @@ def _parser() -> Lark:
 @lru_cache(maxsize=2**16)
 def parse(rule: str, text: str) -> Any:
     """`text` as one of the grammar's rules. Most statements recur, hence the cache."""
-    depth = 0
-    for mark in re.findall(r"[()]|[+-](?:\s*[+-]){9}", text):
-        depth += {"(": 1, ")": -1}.get(mark, _MAX_NESTING)
-        if depth >= _MAX_NESTING or text.count("**") > 200:
-            raise Unreadable(f"Operators and parentheses may nest at most {_MAX_NESTING} deep.")
+    if len(text) > MAX_STATEMENT_CHARACTERS:
+        raise OverLimit(
+            f"A statement may have at most {MAX_STATEMENT_CHARACTERS:,} characters. End each "
+            "with a semicolon."
+        )
+    _refuse_deep_nesting(text)
     try:
         return _parser().parse(text, start=rule)
     except UnexpectedInput as error:
@@ -204,3 +221,12 @@ def parse(rule: str, text: str) -> Any:
         found = re.match(r"\w+|.?", text[at:], re.ASCII)
         assert found is not None
         raise Unreadable(f"{found[0]!a} is not expected here.", at) from None
+
+
+def _refuse_deep_nesting(text: str) -> None:
+    """Chains of signs and powers are left to the limit on an expression's depth."""
+    steps = (1 if mark == "(" else -1 for mark in re.findall("[()]", text))
+    if text.count("(") > MAX_NESTING and max(accumulate(steps)) > MAX_NESTING:
+        raise OverLimit(
+            f"Parentheses may nest at most {MAX_NESTING} deep. Name inner parts with NEW."
+        )

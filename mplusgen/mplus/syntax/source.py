@@ -7,12 +7,16 @@ from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 
+from mplusgen.errors import InputError
 from mplusgen.findings import Finding
+from mplusgen.mplus.syntax.limits import MAX_CHARACTERS, MAX_STATEMENTS
 
 LINE_LIMIT = 90
 _COMMENT = re.compile(r'"[^"\n!]*"|(!\*(?s:.*?)\*!|!.*)')
+_LINE_COMMENT = re.compile(r'"[^"\n!]*"|(!.*)')
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,13 @@ class Fault:
     tolerated: bool = False
 
 
+class Refused(Exception):
+    """Gives up one part of the reading, for a fault that the reader records."""
+
+    def __init__(self, fault: Fault) -> None:
+        self.fault = fault
+
+
 @dataclass(frozen=True, eq=False)
 class Source:
     """`numbers` gives each line's number in the user's file, which edits leave as it was.
@@ -47,17 +58,30 @@ class Source:
 
     @classmethod
     def of(cls, path: Path, text: str, first: int = 1, cut: Iterable[int] = ()) -> Source:
+        if len(text) > MAX_CHARACTERS or text.count(";") > MAX_STATEMENTS:
+            raise InputError(
+                f"{path.name} is too long for Mplus input: at most {MAX_CHARACTERS:,} characters "
+                f"and {MAX_STATEMENTS:,} statements are read. A hierarchy gives fewer classes."
+            )
         text = text.rstrip("\x1a")
         return cls(path, text, tuple(range(first, first + text.count("\n") + 1)), frozenset(cut))
 
     @cached_property
     def code(self) -> str:
         """The text with its comments blanked out, so that offsets hold for both."""
-        return _COMMENT.sub(lambda m: re.sub(".", " ", m[0]) if m[1] else m[0], self.text)
+        # No block comment can open below the last close, and looking for one costs a whole scan.
+        last = self.text.rfind("*!")
+        split = 0 if last < 0 else self.line_span(last)[1]
+        return _COMMENT.sub(_blanked, self.text[:split]) + _LINE_COMMENT.sub(
+            _blanked, self.text[split:]
+        )
+
+    def refusal(self, line: int, message: str) -> InputError:
+        return InputError(f"{self.path.name}, line {line}: {message}")
 
     @cached_property
     def starts(self) -> list[int]:
-        return [0, *(match.end() for match in re.finditer("\n", self.text))]
+        return [0, *accumulate(len(line) + 1 for line in self.text.split("\n")[:-1])]
 
     def line(self, offset: int) -> int:
         return self.numbers[bisect_right(self.starts, offset) - 1]
@@ -89,6 +113,10 @@ class Source:
                 numbers[-1] = self.line(at)
         keep(len(self.text))
         return Source(self.path, "".join(pieces), tuple(numbers), self.cut)
+
+
+def _blanked(match: re.Match[str]) -> str:
+    return "\n".join(" " * len(line) for line in match[0].split("\n")) if match[1] else match[0]
 
 
 def wrapped(code: str, width: int = LINE_LIMIT - 2, indent: str = "    ") -> str:
