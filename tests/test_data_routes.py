@@ -6,6 +6,7 @@ import pytest
 from support import ECPE_DATA, ECPE_HIERARCHY, ECPE_Q, cli, cli_json
 
 import mplusgen as mg
+from mplusgen.inputs import response_table
 
 
 @pytest.fixture(scope="module")
@@ -122,7 +123,30 @@ def test_other_peoples_prevalence_is_their_own(ecpe, schools):
     assert found.attributes["prevalence"].tolist() == pytest.approx(
         people[list(ecpe().attributes)].mean().tolist()
     )
-    assert [each.code for each in found.findings] == ["unanswered-items"]
+    assert [each.code for each in found.findings] == ["data-columns", "unanswered-items"]
+
+
+def test_a_table_laid_out_as_names_keeps_its_index(clustered, schools):
+    table = schools.iloc[[7, 3], :28]
+    table.insert(0, "clus", 1)
+    table.insert(0, "wave", 2)
+    assert mg.classify(clustered / "c.json", table).people["id"].tolist() == ["7", "3"]
+
+
+@pytest.mark.parametrize("analysis", [mg.reliability, mg.score_distribution])
+def test_other_peoples_data_are_read_once(clustered, ecpe, schools, monkeypatch, analysis):
+    reads, read = [], response_table.read_answers
+    fits = [ecpe(), clustered / "c.json", clustered / "c.native.out"]
+    monkeypatch.setattr(response_table, "read_answers", lambda *a: reads.append(1) or read(*a))
+    for fit in fits:
+        analysis(fit, schools.head(50))
+    assert len(reads) == len(fits)
+
+
+def test_a_fits_own_sample_keeps_its_weights(schools):
+    table = schools.assign(w=schools.index % 5 + 1)
+    fit = mg.fit(mg.specify(ECPE_Q, rule="dina"), table, weight="w", starts=1)
+    assert mg.reliability(fit, table).accuracy == mg.reliability(fit).accuracy
 
 
 def test_profiles_count_frequencies(ecpe):

@@ -6,17 +6,18 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 import pytest
-from examples import RULES, SMALL_Q, interior, simulated, specifications
 from hypothesis import given, settings
 from scipy.optimize import minimize
 from support import ECPE_DATA, ECPE_Q, FIXTURES
 
 import mplusgen as mg
+from examples import RULES, SMALL_Q, interior, simulated, specifications
 from mplusgen.estimation import em
 from mplusgen.estimation.likelihood import Likelihood
 from mplusgen.estimation.maximise import maximise
 from mplusgen.estimation.mstep import MStep
 from mplusgen.estimation.sqp import SQP
+from mplusgen.inputs.response_table import Columns, read_responses
 from mplusgen.model.links import expit
 
 REFERENCE = pd.read_csv(FIXTURES / "ecpe_reference.tsv", sep="\t", quoting=3)
@@ -187,10 +188,12 @@ def test_degenerate_data_are_flagged_and_not_fatal():
     model = mg.specify(SMALL_Q)
     answers = simulated(model, 300).assign(q2=1)
     answers.iloc[0] = np.nan
-    fit = mg.fit(model, answers)
+    fit = mg.fit(model, read_responses(answers, model.items, Columns()))
     assert fit.n == 299
     assert {"constant-item", "no-answers"} <= {each.code for each in fit.findings}
     assert fit.success[1].min() == pytest.approx(expit(np.array(15.0)))
+    with pytest.raises(mg.InputError, match=r"constant in the data: q2 \(always 1\)"):
+        mg.fit(model, answers)
     with pytest.raises(mg.InputError, match=r"Nobody answered.*q3"):
         mg.fit(model, answers.assign(q3=np.nan))
 

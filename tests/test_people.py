@@ -6,12 +6,12 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
-from examples import RULES, SMALL_Q, interior, simulated
 from openpyxl import load_workbook
 from scipy.stats import multivariate_normal, norm
 from support import ECPE_DATA, FIXTURES, cli, cli_json
 
 import mplusgen as mg
+from examples import RULES, SMALL_Q, interior, simulated
 from mplusgen.analysis.reliability import tetrachoric
 from mplusgen.results import plain
 
@@ -37,7 +37,7 @@ def test_posteriors_are_those_that_mplus_saved(shared, output, saved, first):
 def newcomers(ecpe, tmp_path):
     answers = pd.read_csv(ECPE_DATA, nrows=5).astype("Int8").iloc[:, ::-1].drop(columns="E5")
     answers.iloc[3] = pd.NA
-    answers.assign(student=["007", "=1+1", "Zoë, Jr.", "1e5", "007"], notes="x").to_csv(
+    answers.assign(student=["007", "=1+1", "Zoë, Jr.", "1e5", "7"], notes="x").to_csv(
         tmp_path / "new.csv", index=False
     )
     return mg.save(ecpe(), tmp_path / "fit.json"), "--data", tmp_path / "new.csv"
@@ -45,9 +45,13 @@ def newcomers(ecpe, tmp_path):
 
 def test_new_people_keep_their_ids_and_order_and_nobody_is_dropped(ecpe, newcomers, tmp_path):
     found = cli_json("classify", *newcomers, "-o", tmp_path / "people.csv")
-    assert {each["code"] for each in found["findings"]} == {"unanswered-items", "no-answers"}
+    assert {each["code"] for each in found["findings"]} == {
+        "data-columns",
+        "unanswered-items",
+        "no-answers",
+    }
     people = pd.read_csv(tmp_path / "people.csv", dtype={"student": str, "profile": str})
-    assert list(people["student"]) == ["007", "'=1+1", "Zoë, Jr.", "1e5", "007"]
+    assert list(people["student"]) == ["007", "'=1+1", "Zoë, Jr.", "1e5", "7"]
     assert list(people["no_answers"]) == [0, 0, 0, 1, 0] and list(people["answered"]) == [
         27,
         27,

@@ -1,5 +1,6 @@
 """Turns what the user points at (a fit, an output or a saved fit) into a `Fit` with its data."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from mplusgen.errors import InputError, ModelError
 from mplusgen.estimation.agreement import mismatch
 from mplusgen.estimation.fit import Fit
 from mplusgen.findings import Finding
-from mplusgen.inputs.files import PathLike, read_text, refuse_overwriting
+from mplusgen.inputs.files import PathLike, paths_among, read_text
 from mplusgen.inputs.qmatrix_table import read_qmatrix
 from mplusgen.inputs.response_table import Columns, read_responses
 from mplusgen.inputs.responses import Responses
@@ -17,7 +18,7 @@ from mplusgen.inputs.table import TableSource
 from mplusgen.inputs.variables import read_by_variables
 from mplusgen.mplus.output.tables import Output
 from mplusgen.mplus.output.to_fit import ListedFit
-from mplusgen.mplus.responses import find_responses
+from mplusgen.mplus.responses import files_behind, find_responses
 
 ResultSource = Fit | Output | PathLike
 
@@ -31,13 +32,24 @@ def load(path: PathLike, *, q: TableSource | None = None) -> Fit:
     return load_fit(path)
 
 
-def save(result: ResultSource, path: PathLike) -> Path:
-    """Write a fit as JSON with full precision and no respondent's data."""
+def save(result: ResultSource, path: PathLike, *, force: bool = False) -> Path:
+    """Write a fit as JSON with full precision and no respondent's data.
+
+    It replaces an earlier saved fit, and any other file only with `force`.
+    """
     from mplusgen.estimation.saved import refuse_other_file, save_fit
 
-    refuse_overwriting(path, [result])
-    refuse_other_file(path)
-    return save_fit(as_fit(result, None, converged=False), path)
+    fit = as_fit(result, None, converged=False)
+    refuse_other_file(path, files_of(fit, result), force)
+    return save_fit(fit, path)
+
+
+def files_of(fit: Fit, *sources: object) -> list[Path]:
+    """The files that a fit rests on, and those among `sources`. No result may replace them."""
+    files = paths_among([*sources, fit.responses and fit.responses.file])
+    if isinstance(fit, ListedFit):
+        files += files_behind(fit.listing.path, fit.syntax.program.setup, fit.listing)
+    return files
 
 
 def as_fit(result: ResultSource, q: TableSource | None, converged: bool = True) -> Fit:
@@ -119,13 +131,43 @@ def with_own_data(
         if required or data is not None or given != Columns():
             raise
         return fit
+    return _holding(fit, responses)
+
+
+def with_any_data(
+    result: ResultSource, data: TableSource | None, q: TableSource | None, columns: dict[str, Any]
+) -> tuple[Fit, bool]:
+    """The fit with its own responses if they are found, or with other people's; and which."""
+    if data is None:
+        return with_own_data(result, None, q, columns, required=False), False
+    fit = as_fit(result, q)
+    responses = responses_for(fit, data, Columns(**columns), new_people=True)
+    own = responses
+    # New people are read without the fit's weights and clusters, which its own sample needs.
+    stated = (fit.variables.columns if fit.variables else Columns()).updated(fit.columns)
+    lacks_counts = stated.frequency and responses.frequencies is None
+    lacks_design = (stated.weight and responses.weights is None) or (
+        stated.cluster and responses.clusters is None
+    )
+    if lacks_counts or (lacks_design and responses.n == fit.n):
+        with suppress(InputError):
+            own = responses_for(fit, data, Columns(**columns))
+    if mismatch(fit, own) is None:
+        return _holding(fit, own), False
+    return replace(fit, responses=responses), True
+
+
+def _holding(fit: Fit, responses: Responses) -> Fit:
     if responses.clusters is not None and not fit.is_clustered:
         fit = replace(fit, errors="sandwich", scaled_tests=True, stated_scaling=None)
     return replace(fit, responses=responses)
 
 
 def mistakes(fit: Fit) -> tuple[Finding, ...]:
-    """Warnings that a fit is not what it seems. They go with each result that people act on."""
-    return tuple(
-        each for each in fit.findings if each.code in ("mistyped-model", "reversed-attribute")
-    )
+    """Warnings that a fit is not what it seems, and how its data were read.
+
+    They go with each result that people act on.
+    """
+    codes = ("mistyped-model", "reversed-attribute")
+    reading = fit.responses.findings if fit.responses else ()
+    return (*(each for each in fit.findings if each.code in codes), *reading)

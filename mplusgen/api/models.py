@@ -12,9 +12,9 @@ from mplusgen.errors import InputError
 from mplusgen.estimation.fit import Fit
 from mplusgen.estimation.maximise import Progress, maximise
 from mplusgen.findings import Finding
-from mplusgen.inputs.files import PathLike, refuse_overwriting
+from mplusgen.inputs.files import PathLike
 from mplusgen.inputs.hierarchy_text import HierarchySource
-from mplusgen.inputs.response_table import Codes, is_numbered, read_responses
+from mplusgen.inputs.response_table import Codes, is_numbered, read_responses, refuse_constant
 from mplusgen.inputs.responses import Responses
 from mplusgen.inputs.spec import PassThrough, RuleSource, Spec
 from mplusgen.inputs.table import TableSource
@@ -63,9 +63,18 @@ def specify(
     return from_specification(spec.specification())
 
 
-def _prepared(source: ModelSource, **given: Any) -> tuple[Model, Spec, Responses | None]:
+def _prepared(
+    source: ModelSource, vet: Callable[[Specification], None] | None = None, **given: Any
+) -> tuple[Model, Spec, Responses | None]:
+    """`vet` may refuse a specification before its model is built."""
     spec = to_spec(None if isinstance(source, Model) else source, **given)
-    model = source if isinstance(source, Model) else from_specification(spec.specification())
+    if isinstance(source, Model):
+        model = source
+    else:
+        stated = spec.specification()
+        if vet:
+            vet(stated)
+        model = from_specification(stated)
     if spec.data is None:
         return model, spec, None
     responses = read_responses(spec.data, model.items, spec.columns)
@@ -80,8 +89,13 @@ def _prepared(source: ModelSource, **given: Any) -> tuple[Model, Spec, Responses
     return model, spec, replace(responses, items=model.items)
 
 
-def _doubts(model: Model, warn: Warn | None) -> tuple[Finding, ...]:
-    findings = tuple(identification_findings(model))
+def _doubts(model: Model, responses: Responses | None, warn: Warn | None) -> tuple[Finding, ...]:
+    """What is known before the fit: how the tables were read, and what cannot be identified."""
+    findings = (
+        *(model.q.findings if model.q else ()),
+        *(responses.findings if responses else ()),
+        *identification_findings(model),
+    )
     if warn:
         for finding in findings:
             warn(finding)
@@ -96,14 +110,16 @@ def fit_model(
     progress: Progress | None,
     warn: Warn | None,
 ) -> Fit:
-    doubts = _doubts(model, warn)
+    doubts = _doubts(model, responses, warn)
+    # The fit now says how its data were read, so that no analysis of it need repeat that.
+    responses = replace(responses, findings=())
     result = maximise(model, responses, starts=starts, seed=seed, progress=progress)
     return replace(result, findings=result.findings + doubts)
 
 
 def fit(
     model: ModelSource,
-    data: TableSource | None = None,
+    data: TableSource | Responses | None = None,
     *,
     id: str | None = None,
     missing: Codes = None,
@@ -117,8 +133,8 @@ def fit(
 ) -> Fit:
     """Fit natively, by maximum likelihood from several seeded starts.
 
-    `warn` is told what the Q-matrix cannot identify before the fit begins. Those findings are in
-    the result too.
+    `warn` is told which columns were used, and what the Q-matrix cannot identify, before the fit
+    begins. Those findings are in the result too.
     """
     built, spec, responses = _prepared(
         model,
@@ -131,13 +147,16 @@ def fit(
     )
     if responses is None:
         raise InputError("A fit needs responses: give --data FILE, or data = ... in the spec.")
+    # Responses that were simulated, and not read from a table, may have such an item by chance.
+    if not isinstance(spec.data, Responses):
+        refuse_constant(responses)
     return replace(fit_model(built, responses, starts, seed, progress, warn), columns=spec.columns)
 
 
 def generate(
     model: ModelSource,
     path: PathLike,
-    data: TableSource | None = None,
+    data: TableSource | Responses | None = None,
     *,
     id: str | None = None,
     missing: Codes = None,
@@ -156,9 +175,10 @@ def generate(
     """Write Mplus input, and with `data` its data file and the native estimates as start values.
 
     `mplus` passes options through, as in `{"analysis": {"processors": 4}, "output": ["tech1"]}`.
-    A file that mplusgen did not write is replaced only with `force`.
+    A file that mplusgen did not write, or that was edited since, is replaced only with `force`.
     """
     from mplusgen.mplus.writer.generate import write_input
+    from mplusgen.mplus.writer.syntax_text import refuse_too_large, writable
 
     columns = {
         "id": id,
@@ -167,14 +187,15 @@ def generate(
         "frequency": frequency,
         "cluster": cluster,
     }
-    built, spec, responses = _prepared(model, data=data, title=title, mplus=mplus, **columns)
-    inputs = [
-        Path(each) for each in (model, spec.q, spec.data) if isinstance(each, str | os.PathLike)
-    ]
-    refuse_overwriting(path, inputs)
+    built, spec, responses = _prepared(
+        model, refuse_too_large, data=data, title=title, mplus=mplus, **columns
+    )
+    writable(built)
     if responses is None and (spec.weight or spec.frequency or spec.cluster):
         raise InputError("Weights and clusters are columns of the data, so they need --data.")
-    findings = _doubts(built, warn)
+    if responses is not None:
+        refuse_constant(responses)
+    findings = _doubts(built, responses, warn)
 
     def estimate() -> Floats:
         assert responses is not None
@@ -189,6 +210,6 @@ def generate(
         title=spec.title,
         extra=spec.mplus,
         force=force,
-        keep=inputs,
+        keep=spec.files,
     )
     return replace(written, findings=findings)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,40 +11,34 @@ import pandas as pd
 
 from mplusgen.analysis import classification, scores
 from mplusgen.analysis import reliability as reliabilities
-from mplusgen.api.loading import ResultSource, as_fit, mistakes, responses_for, with_own_data
+from mplusgen.api.loading import (
+    ResultSource,
+    as_fit,
+    files_of,
+    mistakes,
+    responses_for,
+    with_any_data,
+)
 from mplusgen.errors import InputError, listed
 from mplusgen.estimation.agreement import mismatch
 from mplusgen.estimation.fit import Fit
 from mplusgen.findings import Finding
-from mplusgen.inputs.export import write_table
-from mplusgen.inputs.files import PathLike, refuse_overwriting
+from mplusgen.inputs.cells import number
+from mplusgen.inputs.export import first_rows, write_table
+from mplusgen.inputs.files import PathLike, refuse_losing
 from mplusgen.inputs.hierarchy_text import HierarchySource
 from mplusgen.inputs.item_bank import chosen_items
 from mplusgen.inputs.parameter_table import read_item_bank
 from mplusgen.inputs.response_table import Columns
-from mplusgen.inputs.responses import Responses
+from mplusgen.inputs.rows import NOT_TEXT
 from mplusgen.inputs.spec import Spec
-from mplusgen.inputs.table import TableSource, open_table
+from mplusgen.inputs.table import TableSource
 
-_TABLES = (".csv", ".tsv", ".xlsx", ".xlsm", ".txt")
-
-
-def _with_any_data(
-    result: ResultSource, data: TableSource | None, q: TableSource | None, columns: dict[str, Any]
-) -> tuple[Fit, bool]:
-    """The fit with its own responses if they are found, or with other people's; and which."""
-    fit = as_fit(result, q)
-    try:
-        return with_own_data(fit, data, None, columns, required=False), False
-    except InputError:
-        if data is None:
-            raise
-    responses = responses_for(fit, data, Columns(**columns), new_people=True)
-    return replace(fit, responses=responses), True
+_TABLES = (".csv", ".tsv", ".tab", ".txt", ".dat", *NOT_TEXT)
 
 
-def _cautions(fit: Fit, responses: Responses | None) -> tuple[Finding, ...]:
-    tops = () if responses is None else responses.values.max(axis=0)
+def _cautions(fit: Fit) -> tuple[Finding, ...]:
+    tops = () if fit.responses is None else fit.responses.values.max(axis=0)
     if not (unasked := [item for item, top in zip(fit.model.items, tops, strict=False) if top < 0]):
         return mistakes(fit)
     message = (
@@ -56,16 +49,11 @@ def _cautions(fit: Fit, responses: Responses | None) -> tuple[Finding, ...]:
     return (*mistakes(fit), Finding("unanswered-items", "warning", message, mend=mend))
 
 
-def _refuse_other_file(path: PathLike) -> None:
-    """Only an earlier classification is replaced unasked."""
-    if Path(path).is_file() and Path(path).stat().st_size:
-        with suppress(InputError):
-            if "no_answers" in (open_table(path, "output", headed=True).header or []):
-                return
-        raise InputError(
-            f"{Path(path).name} exists and is not an earlier classification. Choose another name, "
-            "or use --force."
-        )
+def _is_classification(path: Path) -> bool:
+    """A column or a sheet that the user added makes it theirs."""
+    header, row = first_rows(path)
+    laid_out = header[1:3] + header[-2:] == ["profile", "probability", "answered", "no_answers"]
+    return laid_out and None not in map(number, row[2:])
 
 
 def score_distribution(
@@ -101,7 +89,7 @@ def score_distribution(
             raise InputError(
                 "--model and --hierarchy describe a table of parameters. A fit has its own."
             )
-        fit = _with_any_data(result, data, q, columns)[0]
+        fit = with_any_data(result, data, q, columns)[0]
         bank = scores.bank_of(fit)
     profiles = [
         part.strip()
@@ -111,7 +99,7 @@ def score_distribution(
     found = scores.score_distribution(
         bank, chosen_items(bank, items, attribute), certainty, profiles, fit
     )
-    return found if fit is None else replace(found, findings=_cautions(fit, fit.responses))
+    return found if fit is None else replace(found, findings=_cautions(fit))
 
 
 def classify(
@@ -132,11 +120,10 @@ def classify(
     """
     fit = as_fit(result, q)
     if output is not None:
-        refuse_overwriting(output, [result, data, q])
-        if not force:
-            _refuse_other_file(output)
+        inputs = files_of(fit, result, data, q)
+        refuse_losing(output, inputs, force, _is_classification, "is not an earlier classification")
     responses = responses_for(fit, data, Columns(**columns), new_people=True)
-    findings = list(_cautions(fit, responses))
+    findings = list(_cautions(replace(fit, responses=responses)))
     if data is None and fit.responses is None and (reason := mismatch(fit, responses)):
         findings.append(
             Finding(
@@ -159,5 +146,5 @@ def reliability(
     **columns: Any,
 ) -> reliabilities.Reliability:
     """Classification accuracy and consistency, prevalence, and the attributes' correlations."""
-    fit, others = _with_any_data(result, data, q, columns)
-    return replace(reliabilities.reliability(fit, others), findings=_cautions(fit, fit.responses))
+    fit, others = with_any_data(result, data, q, columns)
+    return replace(reliabilities.reliability(fit, others), findings=_cautions(fit))

@@ -10,13 +10,15 @@ import pandas as pd
 
 from mplusgen.analysis.nesting import is_ordered
 from mplusgen.analysis.wald import Wald
+from mplusgen.api.loading import files_of
 from mplusgen.errors import InputError
 from mplusgen.estimation.agreement import mismatch
 from mplusgen.estimation.fit import Fit
 from mplusgen.findings import Finding
-from mplusgen.inputs.export import write_table
-from mplusgen.inputs.files import read_text, refuse_overwriting
-from mplusgen.inputs.hierarchy_text import hierarchy_text
+from mplusgen.inputs.checksums import SEAL, is_untouched, is_vouched_for, sealed, voucher
+from mplusgen.inputs.export import csv_bytes
+from mplusgen.inputs.files import refuse_losing, write_together
+from mplusgen.inputs.hierarchy_text import hierarchy_source
 from mplusgen.inputs.response_table import read_responses
 from mplusgen.inputs.responses import MISSING, Responses
 from mplusgen.inputs.spec import Spec
@@ -36,7 +38,7 @@ def write_selection(
     keep: list[object],
 ) -> tuple[Finding, ...]:
     """No file in `keep` is replaced, even with `force`."""
-    from mplusgen.inputs.spec_file import write_spec
+    from mplusgen.inputs.spec_file import spec_text
 
     if path.suffix.lower() != ".toml":
         raise InputError(f"The spec's name must end in .toml, unlike {path.name}.")
@@ -46,45 +48,35 @@ def write_selection(
         full.q,
         *(path.with_name(f"{path.stem}_{part}.csv") for part in ("qmatrix", "responses")),
     )
-    before = read_text(path) if path.exists() and path.stat().st_size else ""
-    for each in [] if force else [path, q_path, data_path]:
-        if (
-            each.exists()
-            and each.stat().st_size
-            and not (_MARK in before and (each == path or f'"{each.name}"' in before))
-        ):
-            raise InputError(
-                f"{each.name} exists and was not written by an earlier selection. Choose another "
-                "name, or use --force."
-            )
     spec = Spec(
         q_path,
         rule="lcdm",
         items={item: rule for item, rule in tests.selected.items() if rule != "lcdm"},
-        hierarchy=hierarchy_text(full.hierarchy),
+        hierarchy=hierarchy_source(full.hierarchy),
         structure=full.structure_name,
         monotone=is_ordered(fit.model),
     )
     own = spec.updated(**asdict(fit.columns)).updated(
         data=Path(data) if isinstance(data, str | os.PathLike) else None, **columns
     )
-    as_it_stands = _reads_as_it_stands(fit, own)
-    for each in [path, q_path] if as_it_stands else [path, q_path, data_path]:
-        refuse_overwriting(each, keep)
-    written = [
-        write_table(
+    contents = {
+        q_path: csv_bytes(
             pd.DataFrame(q.entries, pd.Index(q.items), list(q.attributes))
             .rename_axis("item" + "_" * ("item" in q.attributes))
-            .reset_index(),
-            q_path,
+            .reset_index()
         )
-    ]
-    if not as_it_stands:
+    }
+    if not _reads_as_it_stands(fit, own):
         table, headings = _as_table(fit.data)
-        own = spec.updated(data=data_path, **headings)
-        written.append(write_table(table, data_path))
-    written.insert(0, write_spec(own, path, _MARK))
-    return (Finding("wrote", "note", f"Wrote {', '.join(map(str, written))}."),)
+        own, contents[data_path] = spec.updated(data=data_path, **headings), csv_bytes(table)
+    inputs, fault = files_of(fit, *keep), "is not as an earlier selection wrote it"
+    refuse_losing(path, inputs, force, is_untouched, fault)
+    for each in contents:
+        refuse_losing(each, inputs, force, lambda there: is_vouched_for(there, path), fault)
+    vouchers = [voucher(each.name, content) for each, content in contents.items()]
+    text = sealed(spec_text(own, path, "\n".join([f"{_MARK}. {SEAL}", *vouchers])))
+    write_together({path: text, **contents})
+    return (Finding("wrote", "note", f"Wrote {', '.join(map(str, [path, *contents]))}."),)
 
 
 def _reads_as_it_stands(fit: Fit, spec: Spec) -> bool:

@@ -1,5 +1,7 @@
 """Reading, running, checking and verifying Mplus files."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -7,13 +9,21 @@ from typing import TYPE_CHECKING, Any
 from mplusgen.api.models import Warn, fit_model, to_spec
 from mplusgen.audit.meant import as_meant
 from mplusgen.audit.verify import Verification, verify_source
-from mplusgen.errors import InputError, ModelError
+from mplusgen.errors import InputError, ModelError, MplusgenError
 from mplusgen.estimation.fit import Fit
 from mplusgen.estimation.maximise import Progress
 from mplusgen.estimation.orientation import reversal_findings
 from mplusgen.findings import has_error
-from mplusgen.inputs.export import write_table
-from mplusgen.inputs.files import PathLike, read_text, refuse_overwriting, write_text
+from mplusgen.inputs.export import csv_bytes, first_rows
+from mplusgen.inputs.files import (
+    PathLike,
+    paths_among,
+    read_bytes,
+    read_text,
+    refuse_losing,
+    write_text,
+    write_together,
+)
 from mplusgen.inputs.qmatrix_table import read_qmatrix
 from mplusgen.inputs.response_table import Codes, Columns
 from mplusgen.inputs.spec import Spec
@@ -22,7 +32,8 @@ from mplusgen.mplus.output.listing import read_listing
 from mplusgen.mplus.output.sections import is_output, split_sections
 from mplusgen.mplus.output.tables import Output
 from mplusgen.mplus.output.to_fit import ListedFit, read_output
-from mplusgen.mplus.responses import find_responses, variables_of
+from mplusgen.mplus.responses import files_behind, find_responses, variables_of
+from mplusgen.mplus.syntax.program import read_program
 from mplusgen.mplus.syntax.source import Source
 from mplusgen.mplus.syntax.to_model import read_syntax
 
@@ -69,15 +80,41 @@ def usable(found: ListedFit | Output) -> ListedFit:
     raise FailedRun(message, found) if has_error(found.findings) else InputError(message)
 
 
-def export_tables(found: ListedFit | Output, folder: Path) -> list[Path]:
-    """Each table as a CSV file named after the output, with any saved posteriors."""
+def export_tables(
+    found: ListedFit | Output, folder: Path, force: bool = False, keep: Iterable[object] = ()
+) -> list[Path]:
+    """Each table as a CSV file named after the output, with any saved posteriors.
+
+    An earlier export is known by its headings. No file in `keep` is replaced.
+    """
     tables = found.tables()
     if isinstance(found, ListedFit) and (posteriors := found.posteriors) is not None:
         tables["posteriors"] = posteriors
-    return [
-        write_table(table, folder / f"{found.listing.path.stem}_{name}.csv")
-        for name, table in tables.items()
-    ]
+    named = {folder / f"{found.listing.path.stem}_{key}.csv": each for key, each in tables.items()}
+
+    def layout(headings: Iterable[str]) -> list[str]:
+        return [each for each in headings if not re.fullmatch("(p_)?[0-9]+", each)]
+
+    def is_export(path: Path) -> bool:
+        return layout(first_rows(path)[0]) == layout(map(str, named[path].columns))
+
+    setup = found.syntax.program.setup if isinstance(found, ListedFit) else None
+    inputs = [*keep, *files_behind(found.listing.path, setup, found.listing)]
+    for path in named:
+        refuse_losing(path, inputs, force, is_export, "is not an earlier export")
+    write_together({path: csv_bytes(table) for path, table in named.items()})
+    return list(named)
+
+
+def files_named(path: PathLike) -> list[Path]:
+    """Mplus input or output, and the files that a run of it may read."""
+    text = read_text(path)
+    listing = read_listing(Path(path), text) if is_output(text) else None
+    try:
+        setup = read_program(_source(path, text)).setup
+    except MplusgenError:
+        setup = None
+    return files_behind(Path(path), setup, listing)
 
 
 def run(
@@ -93,11 +130,19 @@ def run(
     cluster: str | None = None,
     starts: int | None = None,
     seed: int = 0,
+    force: bool = False,
     progress: Progress | None = None,
     warn: Warn | None = None,
 ) -> Fit:
-    """Fit Mplus syntax natively, exactly as written, and write `X.native.out` (or `output`)."""
-    from mplusgen.mplus.writer.native_listing import listing_path, write_listing
+    """Fit Mplus syntax natively, exactly as written, and write `X.native.out` (or `output`).
+
+    It replaces an earlier native listing, and any other file only with `force`.
+    """
+    from mplusgen.mplus.writer.native_listing import (
+        listing_path,
+        refuse_other_listing,
+        write_listing,
+    )
 
     stated = None if q is None else read_qmatrix(q)
     text = read_text(path)
@@ -105,8 +150,10 @@ def run(
     target = listing_path(Path(path), None if output is None else Path(output))
     earlier = read_listing(Path(path), text) if is_output(text) else None
     columns = Columns(id, missing, weight, frequency, cluster)
-    responses = find_responses(syntax, earlier, data, columns)
     setup = syntax.program.setup
+    inputs = [*paths_among([data, q]), *files_behind(Path(path), setup, earlier)]
+    refuse_other_listing(target, inputs, force)
+    responses = find_responses(syntax, earlier, data, columns)
     model, warnings = as_meant(syntax.model, syntax.program.source, stated)
     result = fit_model(model, responses, starts, seed, progress, warn)
     remarks = warnings + tuple(
@@ -121,7 +168,7 @@ def run(
         variables=variables_of(syntax),
         findings=result.findings + remarks,
     )
-    write_listing(result, syntax, target)
+    write_listing(result, syntax, target, inputs, force)
     return result
 
 
@@ -144,7 +191,8 @@ def check(
     stated = to_spec(spec, data=data, **intended)
     found = usable(read_output(path, None if stated.q is None else read_qmatrix(stated.q)))
     responses = find_responses(found.syntax, found.listing, stated.data, stated.columns)
-    return check_output(found, responses, stated, starts, seed, progress)
+    checked = check_output(found, responses, stated, starts, seed, progress)
+    return replace(checked, findings=checked.findings + responses.findings)
 
 
 def run_mplus(
@@ -177,12 +225,13 @@ def verify(
     result = verify_source(_source(path, read_text(path)), stated)
     if fix is None:
         return result
-    refuse_overwriting(fix, [path, spec, stated.q, stated.data])
-    before = read_text(fix) if Path(fix).exists() and Path(fix).stat().st_size and not force else ""
-    if before not in ("", result.fixed.text):
-        raise InputError(
-            f"{Path(fix).name} exists. Choose a new name for the corrected syntax, or use --force."
-        )
+    refuse_losing(
+        fix,
+        [*stated.files, *files_named(path)],
+        force,
+        lambda there: read_bytes(there).replace(b"\r", b"") == result.fixed.text.encode(),
+        "is not this corrected syntax",
+    )
     # Mends of several mistakes can get in each other's way, so the new text is verified too.
     left = tuple(
         each for each in verify_source(result.fixed, stated).findings if each.severity == "error"

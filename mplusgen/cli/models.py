@@ -1,5 +1,6 @@
 """The commands that start from a model: generate and fit."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -32,17 +33,17 @@ def stated(file: Path | None, model: ModelOptions, data: DataOptions) -> "Spec":
     return to_spec(file, **vars(model), **vars(data))
 
 
-def check_save(path: Path | None) -> None:
+def check_save(path: Path | None, inputs: Iterable[object], force: bool) -> None:
     """Refuse before a long fit, and not after it."""
     if path is not None:
         from mplusgen.estimation.saved import refuse_other_file
 
-        refuse_other_file(path)
+        refuse_other_file(path, inputs, force)
 
 
-def saved(result: "mg.Fit", path: Path | None) -> None:
+def saved(result: "mg.Fit", path: Path | None, force: bool) -> None:
     if path is not None:
-        say(f"Wrote {mg.save(result, path)}")
+        say(f"Wrote {mg.save(result, path, force=force)}")
 
 
 def generate(
@@ -82,6 +83,7 @@ def fit(
     save: Save = None,
     starts: Starts = None,
     seed: Seed = 0,
+    force: Force = False,
     as_json: Json = False,
     model: ModelOptions,
     responses: DataOptions,
@@ -89,10 +91,9 @@ def fit(
     """Fit a model natively, with its fit statistics."""
     from mplusgen.analysis.m2 import m2
 
-    check_save(save)
+    asked = stated(spec, model, responses)
+    check_save(save, asked.files, force)
     with progress("Starts") as update:
-        result = mg.fit(
-            stated(spec, model, responses), starts=starts, seed=seed, progress=update, warn=warn
-        )
-    saved(result, save)
+        result = mg.fit(asked, starts=starts, seed=seed, progress=update, warn=warn)
+    saved(result, save, force)
     show(result, as_json, m2=m2(result))

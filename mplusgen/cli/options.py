@@ -19,7 +19,9 @@ ResultFile = Annotated[
     Path, Argument(metavar="RESULT", help="An Mplus .out or a saved fit.", show_default=False)
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
-Force = Annotated[bool, Option("--force", help="Replace a file that is in the way.")]
+Force = Annotated[
+    bool, Option("--force", help="Replace a file that is in the way, unless it is an input.")
+]
 Starts = Annotated[
     int | None,
     Option(min=1, help="Starts of the native fit. By default, until the best maximum repeats."),
@@ -95,7 +97,7 @@ class DataOptions:
         Path | None,
         Option(
             metavar="FILE",
-            help="The responses: .csv or .xlsx, one row per respondent.",
+            help="The responses, one row per respondent: text, .xlsx, .sav, .dta or .sas7bdat.",
             rich_help_panel=_DATA,
         ),
     ] = None

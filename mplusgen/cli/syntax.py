@@ -48,11 +48,13 @@ def run(
     save: Save = None,
     starts: Starts = None,
     seed: Seed = 0,
+    force: Force = False,
     as_json: Json = False,
     responses: DataOptions,
 ) -> None:
     """Fit Mplus syntax natively, as it is written, and write X.native.out."""
     from mplusgen.analysis.m2 import m2
+    from mplusgen.api.syntax import files_named
     from mplusgen.mplus.writer.native_listing import listing_path
 
     if program is not None and not mplus:
@@ -61,17 +63,21 @@ def run(
         )
     if program is not None and Path(program).suffix.lower() == ".inp":
         file, program = Path(program), str(file)
-    check_save(save)
+    if save is not None:
+        listing = file.with_suffix(".out") if mplus else listing_path(file, output)
+        if str(save.absolute()).casefold() == str(listing.absolute()).casefold():
+            raise mg.InputError(f"This run writes {listing.name} itself. Give --save another name.")
+        check_save(save, [q, responses.data, *files_named(file)], force)
     with progress("Starts") as update:
         options = {"q": q, "starts": starts, "seed": seed, "progress": update, **vars(responses)}
         if mplus:
             checked = mg.run_mplus(file, program, timeout=timeout, **options)
-            saved(checked.fit, save)
+            saved(checked.fit, save, force)
             show(checked, as_json)
             return
-        result = mg.run(file, output=output, warn=warn, **options)
+        result = mg.run(file, output=output, force=force, warn=warn, **options)
     say(f"Wrote {listing_path(file, output)}")
-    saved(result, save)
+    saved(result, save, force)
     show(result, as_json, m2=m2(result))
 
 
@@ -90,16 +96,18 @@ def read(
     ] = None,
     q: Q = None,
     save: Save = None,
+    force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Show an Mplus output as tables, under your own names. It needs no data."""
     from mplusgen.api.syntax import export_tables, usable
 
     result = mg.read(file, q=q)
-    for path in export_tables(result, export) if export else ():
+    check_save(save, [file, q], force)
+    for path in export_tables(result, export, force, [q]) if export else ():
         say(f"Wrote {path}")
     if save:
-        saved(usable(result), save)
+        saved(usable(result), save, force)
     show(result, as_json)
 
 

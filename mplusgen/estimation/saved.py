@@ -1,6 +1,7 @@
 """Saved fits: versioned JSON with full precision and no respondent's data (docs/saved-fits.md)."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal
@@ -14,7 +15,7 @@ from mplusgen.estimation.covariance import Kind
 from mplusgen.estimation.fit import Fit, Search
 from mplusgen.estimation.signature import Signature
 from mplusgen.findings import Finding
-from mplusgen.inputs.files import PathLike, read_bytes, read_text, write_text
+from mplusgen.inputs.files import PathLike, read_bytes, read_text, refuse_losing, write_text
 from mplusgen.inputs.response_table import Columns
 from mplusgen.inputs.variables import Variables
 from mplusgen.model.model import Model
@@ -55,14 +56,11 @@ class _File(BaseModel):
     findings: list[Finding]
 
 
-def refuse_other_file(path: PathLike) -> None:
-    """Only an earlier saved fit, or other JSON, is replaced."""
-    if (
-        Path(path).exists()
-        and (content := read_bytes(path).lstrip())
-        and not content.startswith(b"{")
-    ):
-        raise InputError(f"{Path(path).name} exists and is not a saved fit. Choose another name.")
+def refuse_other_file(path: PathLike, inputs: Iterable[object], force: bool) -> None:
+    def is_saved_fit(there: Path) -> bool:
+        return f'{{"format":"{FORMAT}"'.encode() in b"".join(read_bytes(there, 99).split())
+
+    refuse_losing(path, inputs, force, is_saved_fit, "is not an earlier saved fit")
 
 
 def save_fit(fit: Fit, path: PathLike) -> Path:

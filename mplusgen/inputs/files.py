@@ -1,8 +1,10 @@
-"""Reading and writing whole files, with errors that name the file."""
+"""Reading and writing whole files, and the rule for which files may be replaced."""
 
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import shutil
+import stat
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from charset_normalizer import from_bytes
@@ -12,11 +14,17 @@ from mplusgen.errors import InputError
 PathLike = str | os.PathLike[str]
 
 
-def read_bytes(path: PathLike) -> bytes:
+def read_bytes(path: PathLike, most: int = -1) -> bytes:
     try:
-        return Path(path).read_bytes()
+        with Path(path).open("rb") as file:
+            return file.read(most)
     except OSError as error:
         raise InputError(f"Cannot read {os.fspath(path)!r}: {error.strerror}.") from None
+
+
+def paths_among(sources: Iterable[object]) -> list[Path]:
+    """The files among sources that may also be tables in memory, results or None."""
+    return [Path(each) for each in sources if isinstance(each, str | os.PathLike)]
 
 
 def read_text(path: PathLike) -> str:
@@ -26,40 +34,89 @@ def read_text(path: PathLike) -> str:
     match = min(readings, key=lambda each: encodings.index(each.encoding), default=None)
     text = str(match).removeprefix("\ufeff")
     if match is None or "\0" in text[:1000]:
-        raise InputError(f"{Path(path).name} is not a text file.")
+        raise InputError(f"{Path(path).name} is not a text file. Is it the right one?")
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
 
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
-    """A scratch file that takes the place of `path` only once it is whole."""
-    target = Path(path)
-    scratch = target.parent / f".{os.getpid()}.{target.name}"
+    """A scratch file that takes the place of `path` only once it is whole.
+
+    A symbolic link is written through, and the file keeps its permissions.
+    """
+    _existing(Path(path))
+    target = Path(os.path.realpath(path))
+    scratch = target.with_name(f".mplusgen-{os.urandom(6).hex()}{target.suffix[:9]}")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield scratch
+            if target.exists():
+                shutil.copymode(target, scratch)
             scratch.replace(target)
         finally:
             scratch.unlink(missing_ok=True)
     except OSError as error:
-        raise InputError(f"Cannot write {target}: {error.strerror}.") from None
+        held = " Is it open in another program?" * isinstance(error, PermissionError)
+        raise InputError(f"Cannot write {os.fspath(path)}: {error.strerror}.{held}") from None
+
+
+def write_together(contents: Mapping[Path, str | bytes]) -> None:
+    """No file is replaced until all are whole. The first, which names the others, comes last."""
+    with ExitStack() as stack:
+        for path, content in contents.items():
+            scratch = stack.enter_context(replacing(path))
+            if isinstance(content, str):
+                scratch.write_text(content, encoding="utf-8")
+            else:
+                scratch.write_bytes(content)
 
 
 def write_text(path: PathLike, text: str) -> Path:
-    with replacing(path) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+    write_together({Path(path): text})
     return Path(path)
 
 
 def refuse_overwriting(target: PathLike, inputs: Iterable[object]) -> None:
-    """Stop before a result is written over a file that the command reads."""
-    for each in inputs:
-        if isinstance(each, str | os.PathLike) and _same(Path(each), Path(target)):
-            raise InputError(
-                f"{Path(target).name} is one of the inputs. Choose another name to write."
-            )
+    """Stop before a result is written over a file that the command reads, by whatever name."""
+    if found := _existing(Path(target)):
+        for each in paths_among(inputs):
+            if os.path.isfile(each) and os.path.samestat(found, each.stat()):  # noqa: PTH113
+                raise InputError(
+                    f"{Path(target).name} is one of the inputs. Choose another name to write."
+                )
 
 
-def _same(a: Path, b: Path) -> bool:
-    return a.exists() and b.exists() and a.samefile(b)
+def refuse_losing(
+    target: PathLike,
+    inputs: Iterable[object],
+    force: bool,
+    is_ours: Callable[[Path], bool],
+    fault: str,
+) -> None:
+    """The rule for every file that is written.
+
+    An input is never replaced. Any other file takes `force`, unless it is empty or `is_ours`, an
+    earlier result of the same kind. `fault` completes "X exists and ..." for one that is not.
+    """
+    refuse_overwriting(target, inputs)
+    path = Path(target)
+    if force or not (found := _existing(path)) or not found.st_size:
+        return
+    if not found.st_mode & stat.S_IWUSR:
+        fault = "is read-only"
+    elif is_ours(path):
+        return
+    raise InputError(f"{path.name} exists and {fault}. Choose another name, or use --force.")
+
+
+def _existing(path: Path) -> os.stat_result | None:
+    try:
+        found = path.stat()
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+    if not stat.S_ISREG(found.st_mode):
+        raise InputError(f"Cannot write {path}: it is a folder or a device. Name a file.")
+    return found

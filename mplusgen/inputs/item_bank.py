@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from mplusgen.arrays import Floats, Ints
 from mplusgen.errors import InputError, listed
-from mplusgen.inputs.table import matching
+from mplusgen.inputs.cells import matching, suggestion
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +33,7 @@ def chosen_items(
         if len(found := matching(name, bank.items)) != 1:
             raise InputError(
                 f"{name.strip()!r} is not an item. The items are {listed(bank.items, 12)}."
+                + suggestion(name, bank.items)
             )
         return found[0]
 

@@ -1,17 +1,22 @@
 """Reads known item parameters from a user's table."""
 
 import re
+from collections import Counter
 from itertools import permutations
 
 import numpy as np
 
 from mplusgen.arrays import Floats, Ints
 from mplusgen.errors import InputError, listed
+from mplusgen.inputs.cells import all_matching, clean, is_blank, matching, number
 from mplusgen.inputs.hierarchy_text import read_hierarchy
 from mplusgen.inputs.item_bank import ItemBank
-from mplusgen.inputs.qmatrix_table import read_qmatrix
-from mplusgen.inputs.spec import Spec
-from mplusgen.inputs.table import BLANKS, Table, TableSource, clean, matching, number, open_table
+from mplusgen.inputs.item_table import read_item_table
+from mplusgen.inputs.qmatrix_table import MAX_ATTRIBUTES, read_qmatrix
+from mplusgen.inputs.response_table import is_numbered
+from mplusgen.inputs.spec import Spec, refuse_too_many
+from mplusgen.inputs.table import Table, TableSource, open_table
+from mplusgen.model.hierarchy import Hierarchy
 from mplusgen.model.links import expit
 from mplusgen.model.rules import ItemDesign, contains, digits
 
@@ -22,6 +27,7 @@ _PROPORTIONS = re.compile(
     r"(?i)((latent )?class|profile|mixing)?[ _.]?"
     r"(proportions?|priors?|prevalences?|shares?|sizes?|weights?|probabilit(y|ies))"
 )
+_TOTALS = re.compile(r"(?i)(grand )?(totals?|sums?|means?|averages?|gesamt|summe):?")
 _STANDARD_ERROR = re.compile(r"(?i)(.*[ _.(])?(s\.?e\.?|st(an)?d(ard)?\.? ?err(or)?)([ _.()].*)?")
 
 
@@ -30,6 +36,8 @@ def read_item_bank(source: TableSource, spec: Spec) -> ItemBank:
     table = open_table(source, "parameter", headed=True)
     items, headings, values = _cells(table)
     patterns = [_PROFILE.fullmatch(heading) for heading in headings]
+    if twice := [name for name, count in Counter(headings).items() if count > 1]:
+        raise InputError(f"{table.name} has two columns headed {twice[0]!r}. Keep one.")
     if all(patterns) and headings != ["0", "11"]:
         bank = _by_profile(
             table.name, items, [match[1] for match in patterns if match], values, spec
@@ -40,8 +48,8 @@ def read_item_bank(source: TableSource, spec: Spec) -> ItemBank:
         )
     else:
         bank = _by_terms(table.name, items, headings, values, spec)
-    if len(set(bank.items)) < len(bank.items):
-        raise InputError(f"{table.name} names an item twice.")
+    if twice := [item for item, count in Counter(bank.items).items() if count > 1]:
+        raise InputError(f"{table.name} names an item twice: {listed(twice)}. Keep one row each.")
     if outside := [
         item
         for item, row in zip(bank.items, bank.success, strict=True)
@@ -56,26 +64,30 @@ def read_item_bank(source: TableSource, spec: Spec) -> ItemBank:
 
 def _cells(table: Table) -> tuple[list[str], list[str], Floats]:
     """The items, the headings and the numbers."""
-    header = table.header or [""]
-    named = not _FIRST_VALUE.fullmatch(header[0])
-    columns = list(range(named, len(header)))
-    rows = [
-        (line, cells + [""] * table.width) for line, cells in table.rows if "".join(cells).strip()
-    ]
-    if not columns or not rows:
-        raise InputError(
-            f"{table.name} needs a header, and a row for each item with its name first."
-        )
-    values = np.full((len(rows), len(header)), np.nan)
-    for row, (line, cells) in zip(values, rows, strict=True):
-        for k in (k for k in columns if clean(cells[k]).lower() not in BLANKS):
-            if (found := number(cells[k])) is None:
-                raise InputError(
-                    f"{table.name}, line {line}: {cells[k]!r} under {header[k]} is not a number."
-                )
-            row[k] = found
-    items = [clean(cells[0]) if named else str(k) for k, (_, cells) in enumerate(rows, 1)]
-    return items, [header[k] for k in columns], values[:, columns]
+    if table.header is None:
+        raise InputError(f"{table.name} needs a header, and a row for each item.")
+    found = read_item_table(
+        table, lambda cell: number(cell) is not None, lambda name: not _FIRST_VALUE.fullmatch(name)
+    )
+    if not found.headings:
+        raise InputError(f"{table.name} has no columns of parameters.")
+    values = np.array([list(map(number, cells)) for cells in found.cells], dtype=float)
+    for row, column in np.argwhere(~np.isfinite(values)).tolist():
+        if not is_blank(cell := found.cells[row][column]):
+            raise InputError(
+                f"{table.place(found.lines[row])}: {cell!r} under {found.headings[column]} is not "
+                "a number. Write a plain one, such as -1.5."
+            )
+    above, last = np.nan_to_num(values[:-1]), np.nan_to_num(values[-1])
+    if len(above) > 1 and _TOTALS.fullmatch(found.items[-1]):
+        sums = above.sum(axis=0)
+        counts = (1, len(above), np.maximum(np.isfinite(values[:-1]).sum(axis=0), 1))
+        if any(np.allclose(last, sums / count, atol=0.051) for count in counts):
+            raise InputError(
+                f"{table.place(found.lines[-1])}: {found.items[-1]!r} sums up the rows above it, "
+                "so it is not an item. Remove it."
+            )
+    return found.items, found.headings, values
 
 
 def _bank(
@@ -90,12 +102,19 @@ def _bank(
     return ItemBank(tuple(items), attributes, classes, profiles, success, measures, proportions)
 
 
+def _profiles(hierarchy: Hierarchy, rows: int) -> Ints:
+    refuse_too_many(rows, len(profiles := hierarchy.profiles()))
+    return profiles
+
+
 def _attributes(spec: Spec, count: int) -> tuple[str, ...]:
     names = (
         tuple(f"A{k + 1}" for k in range(count))
         if spec.q is None
         else read_qmatrix(spec.q).attributes
     )
+    if count > MAX_ATTRIBUTES:
+        raise InputError(f"The parameters have more attributes than the limit, {MAX_ATTRIBUTES}.")
     if len(names) < count:
         raise InputError(
             f"The parameters have {count} attributes, but the Q-matrix has {len(names)}."
@@ -107,10 +126,11 @@ def _q_rows(name: str, items: list[str], spec: Spec) -> Ints | None:
     if spec.q is None:
         return None
     q = read_qmatrix(spec.q)
-    found = [matching(item, q.items) for item in items]
+    found = all_matching(items, q.items)
     if all(found):
         return q.entries[[rows[0] for rows in found]]
-    if any(found) or len(items) != len(q.items):
+    unnamed = is_numbered(items) or is_numbered(q.items)
+    if any(found) or len(items) != len(q.items) or not unnamed:
         raise InputError(
             f"The Q-matrix lacks these items of {name}: "
             f"{listed(i for i, f in zip(items, found, strict=True) if not f)}."
@@ -161,7 +181,7 @@ def _by_gate(name: str, items: list[str], values: Floats, spec: Spec) -> ItemBan
             f"{name} has guess and slip, which need --q, and --model dina (the default) or dino."
         )
     hierarchy = read_hierarchy(spec.hierarchy, _attributes(spec, 0))
-    profiles = hierarchy.profiles()
+    profiles = _profiles(hierarchy, len(items))
     designs = [
         ItemDesign(rule, tuple(np.flatnonzero(row).tolist()), hierarchy)
         for rule, row in zip(rules, measures, strict=True)
@@ -178,6 +198,8 @@ def _by_gate(name: str, items: list[str], values: Floats, spec: Spec) -> ItemBan
 
 def _refuse_doubtful(name: str, attributes: tuple[str, ...]) -> None:
     """Without a Q-matrix any heading would pass for an attribute."""
+    if len(attributes) > MAX_ATTRIBUTES:
+        raise InputError(f"{name} names more attributes than the limit, {MAX_ATTRIBUTES}.")
     if errors := list(filter(_STANDARD_ERROR.fullmatch, attributes)):
         raise InputError(
             f"In {name}, {errors[0]!r} could be an attribute or standard errors. Remove the column,"
@@ -223,7 +245,9 @@ def _by_terms(
             f"The terms in {name} are read as logits. Give other rules as probabilities by profile."
         )
     sets = np.array([np.isin(np.arange(len(attributes)), term) for term in terms], dtype=np.int8)
-    profiles = read_hierarchy(spec.hierarchy, attributes).profiles()
+    if len(np.unique(sets, axis=0)) < len(sets):
+        raise InputError(f"{name} has two columns for one term. Keep one.")
+    profiles = _profiles(read_hierarchy(spec.hierarchy, attributes), max(values.shape))
     # A blank is a term that the item does not have, but every item has an intercept.
     logits = np.where(sets.any(axis=1), np.nan_to_num(values), values) @ contains(profiles, sets).T
     measures = (np.nan_to_num(values) != 0) @ sets.astype(bool)

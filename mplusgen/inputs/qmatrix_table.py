@@ -1,15 +1,17 @@
 """Reads a Q-matrix from a user's table."""
 
-import re
-
 import numpy as np
 
-from mplusgen.errors import InputError
-from mplusgen.inputs.table import TableSource, binary, clean, open_table
+from mplusgen.errors import InputError, listed
+from mplusgen.findings import Finding
+from mplusgen.inputs.cells import binary
+from mplusgen.inputs.item_table import read_item_table
+from mplusgen.inputs.table import TableSource, open_table
 from mplusgen.model.qmatrix import QMatrix
 
-_ITEM_HEADINGS = ("", "item", "items", "id", "item_id", "item id", "question", "name")
-_REMARKS = re.compile("(remark|note|comment|description|text|stem|content)s?", re.IGNORECASE)
+MAX_ATTRIBUTES = 200
+# A few items may well measure more attributes than there are items.
+_PLAUSIBLE_ATTRIBUTES = 4
 
 
 def read_qmatrix(source: TableSource | QMatrix) -> QMatrix:
@@ -17,64 +19,42 @@ def read_qmatrix(source: TableSource | QMatrix) -> QMatrix:
     if isinstance(source, QMatrix):
         return source
     table = open_table(source, "Q-matrix")
-    rows = [(line, [clean(cell) for cell in cells]) for line, cells in table.rows]
-    rows = [(line, cells) for line, cells in rows if any(cells)]
-    if not rows:
-        raise InputError(f"{table.name} has no items.")
-    width = max(table.width, *(len(cells) for _, cells in rows))
-    if table.delimiter == " " and (short := [line for line, cells in rows if len(cells) < width]):
-        raise InputError(
-            f"{table.name}, line {short[0]} has too few cells, and blanks cannot show which are "
-            "left out. Write each 0, or part the cells with commas."
-        )
-    header = [*(table.header or []), *[""] * width][:width]
-    grid = np.array([cells + [""] * (width - len(cells)) for _, cells in rows], dtype=object)
-    columns = [k for k in range(width) if header[k] or any(grid[:, k])]
-    # Only its heading lets a column of words go: any other may be an attribute marked yes and no.
-    columns = [
-        k
-        for k in columns
-        if not (_REMARKS.fullmatch(header[k]) and 1 not in map(_entry, grid[:, k]))
-    ]
-    if columns and header[columns[0]]:
-        columns.sort(key=lambda k: header[k].lower() != "item")
-
-    def names_items(k: int) -> bool:
-        titled = table.header is not None and header[k].lower() in _ITEM_HEADINGS
-        return titled or 2 * sum(cell != "" and _entry(cell) is None for cell in grid[:, k]) >= len(
-            grid
-        )
-
-    items = [str(number) for number in range(1, len(rows) + 1)]
-    if len(columns) > 1 and names_items(columns[0]):
-        # Row numbers that R or pandas wrote may stand before the names.
-        if table.header and not header[columns[0]] and len(columns) > 2 and names_items(columns[1]):
-            columns.pop(0)
-        items = list(grid[:, columns.pop(0)])
-    if "" in items:
-        raise InputError(f"{table.name}, line {rows[items.index('')][0]}: the item has no name.")
-
-    attributes = [header[k] if table.header else f"A{n}" for n, k in enumerate(columns, 1)]
-    if "" in attributes:
-        raise InputError(
-            f"{table.name}: column {columns[attributes.index('')] + 1} has no heading."
-        )
-    cells = grid[:, columns]
-    # Blanks stand for 0 only where no 0 is written: otherwise one may be an oversight.
-    blank = None if any(_entry(cell) == 0 for cell in set(cells.flat)) else 0
-    meaning = {cell: _entry(cell) if cell else blank for cell in set(cells.flat)}
-    for (row, column), cell in np.ndenumerate(cells):
-        if meaning[cell] is None:
-            raise InputError(
-                f"{table.name}, line {rows[row][0]}: item {items[row]} has "
-                f"{repr(cell) if cell else 'nothing'} under {attributes[column]}. Write 0 or 1."
-            )
-    if len(attributes) > max(len(items), 16):
+    found = read_item_table(table, lambda cell: _entry(cell) is not None, lambda name: not name)
+    items = found.items
+    attributes = [name or f"A{n}" for n, name in enumerate(found.headings, 1)]
+    if len(attributes) > max(len(items), _PLAUSIBLE_ATTRIBUTES if table.file else 16):
         raise InputError(
             f"{table.name} has {len(items)} rows and {len(attributes)} attribute columns, so it "
             "seems to be transposed. It needs one row per item and one column per attribute."
         )
-    return QMatrix(tuple(items), tuple(attributes), np.vectorize(meaning.get)(cells))
+    if len(attributes) > MAX_ATTRIBUTES:
+        raise InputError(
+            f"{table.name} has {len(attributes):,} attributes, and the limit is {MAX_ATTRIBUTES}. "
+            "Are these the responses?"
+        )
+    meaning = {cell: _entry(cell) for cell in {cell for row in found.cells for cell in row}}
+    # Blanks stand for 0 only where no 0 is written: otherwise one may be an oversight.
+    meaning[""] = None if 0 in meaning.values() else 0
+    entries = [[meaning[cell] for cell in row] for row in found.cells]
+    for item, line, cells, row in zip(items, found.lines, found.cells, entries, strict=True):
+        if None in row:
+            cell, attribute = cells[row.index(None)], attributes[row.index(None)]
+            raise InputError(
+                f"{table.place(line)}: item {item} has {repr(cell[:40]) if cell else 'nothing'} "
+                f"under {attribute}. Write 0 or 1, or remove a row or column that is no item or "
+                "attribute."
+            )
+    notes = [f"The Q-matrix is the sheet {table.sheet}."] * (table.sheet is not None)
+    if found.left_out:
+        notes.append(
+            f"The Q-matrix's attributes are {listed(attributes, 12)}. Left out: "
+            f"{listed(found.left_out, 12)}."
+        )
+    findings = (Finding("q-columns", "note", " ".join(notes)),) if notes else ()
+    try:
+        return QMatrix(tuple(items), tuple(attributes), np.array(entries), findings)
+    except InputError as error:
+        raise InputError(f"{table.name}: {error}") from None
 
 
 def _entry(cell: str) -> int | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from mplusgen.arrays import Bools, Floats, Ints
 from mplusgen.errors import InputError, listed
+from mplusgen.findings import Finding
 
 MISSING = -1
 
@@ -23,6 +25,7 @@ class Responses:
     Every row is kept, in the user's order, even one with no answers. `ids` are text.
     `frequencies` count people with the same row, and `weights` are sampling weights on any scale.
     `clusters` are whole-number codes. `id_name` is the heading of the user's ID column.
+    `file` is where they were read, and `findings` say how, if that was not plain.
     """
 
     items: tuple[str, ...]
@@ -32,6 +35,8 @@ class Responses:
     weights: Floats | None = None
     frequencies: Floats | None = None
     clusters: Ints | None = None
+    file: Path | None = None
+    findings: tuple[Finding, ...] = ()
 
     def __post_init__(self) -> None:
         if not len(self.values):

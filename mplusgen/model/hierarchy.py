@@ -47,7 +47,9 @@ class Hierarchy:
             return [self.attributes.index(a) for a in TopologicalSorter(graph).static_order()]
         except CycleError as error:
             cycle = " -> ".join(error.args[1])
-            raise InputError(f"The hierarchy runs in a circle: {cycle}.") from None
+            raise InputError(
+                f"The hierarchy runs in a circle: {cycle}. Remove an arrow of this cycle."
+            ) from None
 
     @cached_property
     def before(self) -> Bools:

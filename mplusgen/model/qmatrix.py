@@ -8,15 +8,17 @@ import numpy as np
 
 from mplusgen.arrays import Ints
 from mplusgen.errors import InputError, listed
+from mplusgen.findings import Finding
 
 
 @dataclass(frozen=True, eq=False)
 class QMatrix:
-    """`entries` is items by attributes, each 0 or 1."""
+    """`entries` is items by attributes, each 0 or 1. `findings` say how its table was read."""
 
     items: tuple[str, ...]
     attributes: tuple[str, ...]
     entries: Ints
+    findings: tuple[Finding, ...] = ()
 
     def __post_init__(self) -> None:
         entries = np.asarray(self.entries)
@@ -28,21 +30,23 @@ class QMatrix:
             raise InputError("Each Q-matrix entry must be 0 or 1.")
         for kind, names in (("items", self.items), ("attributes", self.attributes)):
             if twice := [name for name, count in Counter(names).items() if count > 1]:
-                raise InputError(f"The Q-matrix names these {kind} twice: {listed(twice)}.")
+                raise InputError(
+                    f"The Q-matrix names these {kind} twice: {listed(twice)}. Rename or remove one."
+                )
         entries = entries.astype(np.int8)
         entries.flags.writeable = False
         object.__setattr__(self, "entries", entries)
 
-    def refuse_idle(self) -> None:
+    def refuse_idle(self, name: str = "the Q-matrix") -> None:
         """In a user's Q-matrix a row or column of zeros is a slip, unlike in an inferred one."""
         if idle := list(compress(self.items, self.entries.sum(axis=1) == 0)):
             raise InputError(
-                f"In the Q-matrix these items measure no attribute: {listed(idle)}. "
+                f"In {name} these items measure no attribute: {listed(idle)}. "
                 "Give each an attribute, or remove its row."
             )
         if idle := list(compress(self.attributes, self.entries.sum(axis=0) == 0)):
             raise InputError(
-                f"In the Q-matrix no item measures these attributes: {listed(idle)}. "
+                f"In {name} no item measures these attributes: {listed(idle)}. "
                 "Give each an item, or remove its column."
             )
 

@@ -11,11 +11,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mplusgen.errors import InputError
+from mplusgen.inputs.cells import matching
 from mplusgen.inputs.export import read_csv_rows
 from mplusgen.inputs.files import read_text
 from mplusgen.inputs.response_table import Columns
 from mplusgen.inputs.responses import Responses
-from mplusgen.inputs.table import TableSource, matching
+from mplusgen.inputs.rows import NOT_TEXT
+from mplusgen.inputs.table import TableSource
 from mplusgen.inputs.variables import Variables, read_by_variables
 from mplusgen.mplus.data_file import declared_columns, id_texts, locate, read_records, to_responses
 from mplusgen.mplus.output.listing import Listing
@@ -50,6 +52,13 @@ def find_responses(
         syntax,
         to_responses(saved.name, saved.columns, _with_roles(setup, columns), syntax.model.items),
     )
+
+
+def files_behind(path: Path, setup: Setup | None, listing: Listing | None = None) -> list[Path]:
+    """An input or output, and the files that it names for reading."""
+    saved = [listing.saved, listing.results] if listing else []
+    names = [setup.path("DATA") if setup else "", *(each.name for each in saved if each)]
+    return [path, *filter(None, (locate(name, path.parent) for name in names))]
 
 
 def has_header(text: str, setup: Setup) -> bool:
@@ -95,7 +104,7 @@ def _with_roles(setup: Setup, columns: Columns) -> Setup:
 
 def _read(syntax: Syntax, source: TableSource, columns: Columns, new_people: bool) -> Responses:
     setup, items = syntax.program.setup, syntax.model.items
-    if not isinstance(source, str | os.PathLike) or Path(source).suffix.lower().startswith(".xl"):
+    if not isinstance(source, str | os.PathLike) or Path(source).suffix.lower() in NOT_TEXT:
         return read_by_variables(source, items, variables_of(syntax), columns, new_people)
     text, name = read_text(source), Path(source).name
     first = re.split(r"\s*,\s*|\s+", text.lstrip().partition("\n")[0].strip())
@@ -105,6 +114,7 @@ def _read(syntax: Syntax, source: TableSource, columns: Columns, new_people: boo
         return read_by_variables(source, items, variables_of(syntax), columns, new_people)
     values = declared_columns(read_records(name, text, setup), setup)
     responses = to_responses(name, values, _with_roles(setup, columns), items)
+    responses = replace(responses, file=Path(source))
     # Row numbers stand for the user's IDs only in the data file that was written with the syntax.
     return _with_own_ids(syntax, responses) if own else responses
 

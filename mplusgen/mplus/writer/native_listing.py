@@ -1,6 +1,7 @@
 """Writes a native fit in Mplus's layout, under a first line that says who wrote it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,11 +9,11 @@ import numpy as np
 
 from mplusgen.analysis.reliability import entropy
 from mplusgen.arrays import Floats
-from mplusgen.errors import InputError
 from mplusgen.estimation.covariance import AT_BOUND, MAX_PARAMETERS
 from mplusgen.estimation.fit import Fit
 from mplusgen.estimation.likelihood import posteriors
-from mplusgen.inputs.files import read_bytes, write_text
+from mplusgen.inputs.checksums import companion, voucher
+from mplusgen.inputs.files import read_bytes, refuse_losing, write_together
 from mplusgen.model.links import expit
 from mplusgen.mplus.output.listing import SavedFile
 from mplusgen.mplus.output.sections import NATIVE_BANNER, NATIVE_END
@@ -30,17 +31,22 @@ class _Row:
 
 
 def listing_path(source: Path, chosen: Path | None) -> Path:
-    """Where the listing goes. Only an earlier native listing is ever replaced."""
-    path = chosen or source.with_name(f"{source.stem.removesuffix('.native')}.native.out")
-    if path.exists() and (top := read_bytes(path)) and not top.startswith(NATIVE_BANNER.encode()):
-        raise InputError(
-            f"{path.name} exists and mplusgen did not write it. Move it, or give another name "
-            "with -o."
-        )
-    return path
+    return chosen or source.with_name(f"{source.stem.removesuffix('.native')}.native.out")
 
 
-def write_listing(fit: Fit, syntax: Syntax, path: Path) -> None:
+def refuse_other_listing(path: Path, inputs: Sequence[Path], force: bool) -> None:
+    refuse_losing(
+        path,
+        inputs,
+        force,
+        lambda there: read_bytes(there, 99).startswith(NATIVE_BANNER.encode()),
+        "is not an earlier native listing (-o names the listing)",
+    )
+
+
+def write_listing(
+    fit: Fit, syntax: Syntax, path: Path, inputs: Sequence[Path], force: bool
+) -> None:
     model, data, program = fit.model, fit.data, syntax.program
     setup = program.setup
     weights = posteriors(model, fit.logits, data.values)
@@ -56,7 +62,13 @@ def write_listing(fit: Fit, syntax: Syntax, path: Path) -> None:
     rows = [_row(*each) for each in zip(estimates, errors, flags, strict=True)]
     spread = errors[: model.n_cells] * p * (1 - p)
     variables = [item.upper() for item in setup.items]
-    saved = _save(fit, syntax, weights, path) if setup.path("SAVEDATA") else None
+    saved, contents = None, {}
+    if setup.path("SAVEDATA"):
+        # A name of our own, so that Mplus's file stays as it is.
+        columns, content = _saved_rows(fit, syntax, weights)
+        stem = f"{path.stem.removesuffix('.native')}.native"
+        chosen = companion(path, stem, ".dat", content, inputs, force)
+        saved, contents = SavedFile(chosen.name, columns), {chosen: content}
     text = render_template(
         "native.out.j2",
         banner=NATIVE_BANNER,
@@ -82,8 +94,9 @@ def write_listing(fit: Fit, syntax: Syntax, path: Path) -> None:
             for each, row in zip(program.declared, rows[len(fit.logits) :], strict=True)
         ],
         saved=saved,
+        voucher=saved and voucher(saved.name, content),
     )
-    write_text(path, text)
+    write_together({path: text, **contents})
 
 
 def _errors(fit: Fit, labels: list[str]) -> tuple[Floats, list[str | None], float | None]:
@@ -102,8 +115,8 @@ def _row(estimate: float, se: float, flag: str | None) -> _Row:
     return _Row(estimate, se, estimate / se, math.erfc(abs(estimate / se) / math.sqrt(2)))
 
 
-def _save(fit: Fit, syntax: Syntax, weights: Floats, listing: Path) -> SavedFile:
-    """What SAVEDATA asks for, under a name of our own so that Mplus's file stays as it is."""
+def _saved_rows(fit: Fit, syntax: Syntax, weights: Floats) -> tuple[list[str], bytes]:
+    """The columns and the content of the file that SAVEDATA asks for."""
     data, setup = fit.data, syntax.program.setup
     columns = {"WEIGHT": data.weights, "FREQWEIGHT": data.frequencies, "CLUSTER": data.clusters}
     other = {
@@ -121,14 +134,11 @@ def _save(fit: Fit, syntax: Syntax, weights: Floats, listing: Path) -> SavedFile
         layout % (*row, modal + 1)
         for row, modal in zip(weights.tolist(), weights.argmax(axis=1).tolist(), strict=True)
     ]
-    path = write_text(
-        listing.with_name(f"{listing.stem.removesuffix('.native')}.native.dat"),
-        joined([answer_lines(data.values, "*"), *other.values(), lines]),
-    )
+    text = joined([answer_lines(data.values, "*"), *other.values(), lines])
     names = [
         *setup.items,
         *other,
         *(f"cprob{k + 1}" for k in range(weights.shape[1])),
         setup.class_name,
     ]
-    return SavedFile(path.name, [name.upper() for name in names])
+    return [name.upper() for name in names], text.encode()

@@ -81,10 +81,10 @@ def _refuse_unplain(key: str, text: str) -> None:
         )
 
 
-def saved_names(extra: PassThrough) -> set[str]:
-    """The files that the user's SAVEDATA options may name, in lower case as Windows sees them."""
-    options = (pair for name in extra if name.upper() == "SAVEDATA" for pair in _pairs(extra[name]))
-    return {_text(value).lower().removeprefix("./") for _, value in options}
+def saved_names(extra: PassThrough, ours: dict[str, str]) -> set[str]:
+    """The files that SAVEDATA's options may name."""
+    options = merged({"SAVEDATA": ours}, extra)["SAVEDATA"]
+    return {option.partition(" = ")[2] for option in options}
 
 
 def _pairs(given: Mapping[str, Any] | Sequence[str]) -> list[tuple[str, Any]]:

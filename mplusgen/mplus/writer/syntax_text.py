@@ -1,11 +1,15 @@
 """Computes everything that the input templates lay out."""
 
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import compress
+from itertools import accumulate, compress
+
+import numpy as np
 
 from mplusgen.errors import InputError
+from mplusgen.inputs.checksums import SEAL, sealed
 from mplusgen.inputs.hierarchy_text import hierarchy_text
 from mplusgen.inputs.spec import PassThrough
 from mplusgen.model.expression import Expr, Number, Sum, minus, render, total
@@ -23,6 +27,7 @@ from mplusgen.mplus.writer.rendering import WIDTH, ascii_text, render_template
 MAX_ITEMS = 496
 _MAX_ATTRIBUTES = 64
 _MAX_THRESHOLDS = 500_000
+_MAX_TERMS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,7 @@ class Files:
     roles: Mapping[str, str]
     has_data: bool
     ids: str | None = None
+    vouchers: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -57,18 +63,40 @@ def writable(model: Model) -> Specification:
         raise InputError(
             "Syntax is generated from a specification. To mend existing syntax, use verify --fix."
         )
-    sizes = [
-        ("items", len(model.items), MAX_ITEMS),
-        ("attributes", len(model.attributes), _MAX_ATTRIBUTES),
-        ("classes", model.n_classes, MAX_CLASSES),
-        ("thresholds (items times classes)", model.cells.size, _MAX_THRESHOLDS),
-    ]
-    for what, size, limit in sizes:
+    refuse_too_large(model.source)
+    return model.source
+
+
+def refuse_too_large(specification: Specification) -> None:
+    q, classes = specification.q, len(specification.profiles)
+    fewer = "Use a hierarchy or fewer attributes"
+    for what, size, limit, way_out in (
+        ("items", len(q.items), MAX_ITEMS, "Use fewer items"),
+        ("attributes", len(q.attributes), _MAX_ATTRIBUTES, "Use fewer attributes"),
+        ("classes", classes, MAX_CLASSES, fewer),
+        ("thresholds (items times classes)", len(q.items) * classes, _MAX_THRESHOLDS, fewer),
+    ):
         if size > limit:
             raise InputError(
-                f"Mplus syntax is limited to {limit:,} {what}, and this model has {size:,}."
+                f"Mplus syntax is limited to {limit:,} {what}, and this model has {size:,}. "
+                f"{way_out}, or fit the model natively."
             )
-    return model.source
+    if any(size > _MAX_TERMS for size in accumulate(_terms(specification))):
+        raise InputError(
+            f"Mplus syntax is limited to {_MAX_TERMS:,} terms in its constraints, and this model "
+            "has more. Use fewer interactions (--max-order, a lower --structure) or a hierarchy, "
+            "or fit the model natively."
+        )
+
+
+def _terms(specification: Specification) -> Iterator[int]:
+    """About how many labels each part of MODEL CONSTRAINT holds, the quickest to count first."""
+    designs = Counter(specification.designs).items()
+    yield from (items * int(np.count_nonzero(each.matrix)) for each, items in designs)
+    if specification.structure is not None:
+        yield int(np.count_nonzero(specification.loglinear[1]))
+    if specification.monotone:
+        yield from (items * int(np.count_nonzero(each.rises)) for each, items in designs)
 
 
 def syntax_text(
@@ -102,9 +130,11 @@ def syntax_text(
         ascii_text(line).replace(":", " ").replace(";", ",").replace('"', "'") for line in heading
     ]
     cells = model.cells - model.cells.min(axis=1, keepdims=True)
-    return render_template(
+    text = render_template(
         "input.inp.j2",
         mark=MARK,
+        seal=SEAL,
+        vouchers=files.vouchers,
         title="\n".join(
             textwrap.fill(line, WIDTH, initial_indent="    ", subsequent_indent="    ")
             for line in heading
@@ -128,6 +158,7 @@ def syntax_text(
         structure=_structure(specification, shown),
         items=items,
     )
+    return sealed(text)
 
 
 def _options(model: Model, files: Files, items: str) -> dict[str, dict[str, str]]:

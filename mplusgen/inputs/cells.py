@@ -1,0 +1,78 @@
+"""What a cell's text means, and which name another one stands for."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from functools import lru_cache
+
+import pandas as pd
+
+BLANKS = frozenset({"", ".", "na", "n/a", "#n/a", "#null!", "nan", "null", "none", "<na>"})
+# A spreadsheet writes its logical values in the user's language.
+_LOGICAL = dict.fromkeys(("true", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"), 1)
+_LOGICAL |= dict.fromkeys(("false", "falsch", "faux", "falso", "onwaar"), 0)
+# Invisible marks, and the apostrophe by which a spreadsheet keeps text from being a formula.
+_UNMEANT = re.compile("[\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff\0]|^'+(?=['=+@-])")
+
+
+def as_text(value: object) -> str:
+    """A cell of a workbook or a DataFrame."""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return (
+        "" if value is None or value is pd.NA or value is pd.NaT or value != value else str(value)
+    )
+
+
+def clean(text: str) -> str:
+    """A name or cell without the spaces and marks that nobody means."""
+    return " ".join(_UNMEANT.sub("", unicodedata.normalize("NFC", text)).split())
+
+
+def is_blank(cell: str) -> bool:
+    return clean(cell).lower() in BLANKS
+
+
+@lru_cache(maxsize=1024)
+def binary(cell: str) -> int | None:
+    """0 or 1, as spreadsheets and statistics programs spell them."""
+    text = _plain(cell).lower()
+    if match := re.fullmatch(r"\+?0*([01])([.,]0*)?(e[+-]?0+)?", text):
+        return int(match[1])
+    return _LOGICAL.get(text)
+
+
+def number(cell: str) -> float | None:
+    text = _plain(cell).replace("\u2212", "-").replace(",", ".")
+    is_number = re.fullmatch(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?", text)
+    return float(text) if is_number else None
+
+
+@lru_cache(maxsize=1024)
+def is_word(cell: str) -> bool:
+    return not is_blank(cell) and number(cell) is None and binary(cell) is None
+
+
+def _plain(cell: str) -> str:
+    return unicodedata.normalize("NFKC", clean(cell)).removeprefix("'")
+
+
+def all_matching(names: Iterable[str], among: Sequence[str]) -> list[list[int]]:
+    """Where each name stands: exactly if it does, otherwise ignoring case."""
+    places: dict[str, list[int]] = {}
+    for k, each in enumerate(among):
+        places.setdefault(each.casefold(), []).append(k)
+    alike = [(name, places.get(name.casefold(), [])) for name in map(clean, names)]
+    return [[k for k in found if among[k] == name] or found for name, found in alike]
+
+
+def matching(name: str, names: Sequence[str]) -> list[int]:
+    return all_matching([name], names)[0]
+
+
+def suggestion(name: str, names: Iterable[str]) -> str:
+    """A sentence that offers the nearest of `names`, or nothing if none is near."""
+    folded = {each.casefold()[:200]: each for each in names}
+    near = get_close_matches(name.casefold()[:200], folded, 1, 0.5)
+    return f" Did you mean {folded[near[0]]!r}?" if near else ""

@@ -1,0 +1,110 @@
+"""Finds a table's header among its first rows, under any titles."""
+
+from collections import Counter
+
+from mplusgen.errors import InputError
+from mplusgen.inputs.cells import binary, clean, is_blank, is_word, number
+from mplusgen.inputs.rows import Row
+
+Start = tuple[list[str] | None, int, int]
+"""The headings if there are any, the position of the first row of values, and the width."""
+
+
+def stated_header(name: str, top: list[Row]) -> Start:
+    """For a table that has a header, even if it looks like a row of 0 and 1."""
+    rows = [cells for _, cells in top]
+    reaches = Counter(filter(None, map(_reach, rows)))
+    if not reaches:
+        raise InputError(f"{name} is empty.")
+    width = max(reaches)
+    at = next(k for k, cells in enumerate(rows) if _reach(cells) == width)
+    numbers = [cell for cell in rows[at][1:] if number(cell) is not None]
+    if at and numbers and _reach(rows[at - 1]) == width - 1:
+        if reaches[width - 1] > 1 and reaches[width] == 1:
+            raise InputError(
+                f"{name}: line {top[at][0]} has more cells than the header. Remove one."
+            )
+        # R leaves the heading of its row names out.
+        if any(binary(cell) is None and ("." in cell or "," in cell) for cell in numbers):
+            return ["", *map(clean, rows[at - 1][: width - 1])], at, width
+    return [clean(cell) for cell in rows[at][:width]], at + 1, width
+
+
+def found_header(name: str, top: list[Row]) -> Start:
+    """For a table of 0 and 1, which may have no header."""
+    rows = [cells for _, cells in top]
+    first = _first_scored(rows)
+    if first is None:
+        filled = [k for k, cells in enumerate(rows) if _reach(cells)]
+        if len(filled) < 2:
+            raise InputError(
+                f"{name} has no rows of values. It needs a row for each under a header."
+            )
+        first = min(max(filled, key=lambda k: _reach(rows[k])) + 1, filled[-1])
+    width = Counter(map(len, rows[first:])).most_common(1)[0][0]
+    needed = max(_reach(cells[:width]) for cells in rows[first:])
+
+    def merit(k: int) -> tuple[int, bool, int, int]:
+        names = _names(rows[k][:width])
+        return len(names), _reach(rows[k]) <= width, sum(map(is_word, names)), k
+
+    # R leaves the heading of its row names out, so a header may be one cell short.
+    wide = [k for k in range(first) if _reach(rows[k]) >= max(needed - 1, 1)]
+    headers = [k for k in wide if _is_header(rows[k], needed)]
+    at = max(headers, key=merit, default=first if _counts(rows[first]) else None)
+    if at is None:
+        # People with no 0 or 1 may come first.
+        return (
+            None,
+            min((k for k in wide if not any(map(is_word, rows[k][1:]))), default=first),
+            width,
+        )
+    header = [clean(cell) for cell in rows[at]]
+    labels = [cells[0] for cells in rows[at + 1 :] if _reach(cells)]
+    if len(header) == width - 1 and needed == width and len(set(labels)) == len(labels):
+        header.insert(0, "")
+    return header, at + 1, len(header)
+
+
+def _reach(cells: list[str]) -> int:
+    return next((k for k in range(len(cells), 0, -1) if cells[k - 1].strip()), 0)
+
+
+def _names(cells: list[str]) -> set[str]:
+    return {cell.strip() for cell in cells if not is_blank(cell)}
+
+
+def _is_header(cells: list[str], needed: int) -> bool:
+    """Its cells differ, unlike a row of missing answers or a title."""
+    names = _names(cells)
+    return len(names) >= max(min(needed - 1, 3), 1) and (len(names) > 2 or all(map(is_word, names)))
+
+
+def _first_scored(rows: list[list[str]]) -> int | None:
+    """The first row with a 0, a 1 or crosses, leaving aside titles such as `Form,1`."""
+
+    def scored(cells: list[str]) -> bool:
+        return any(binary(c) is not None for c in cells) or {
+            c.strip().lower() for c in cells[1:]
+        } - {""} == {"x"}
+
+    first, widest = None, 0
+    last = next((k for k in reversed(range(len(rows))) if scored(rows[k])), -1)
+    for k, cells in enumerate(rows[: last + 1]):
+        reach = _reach(cells) if len(cells) > widest else 0
+        if k < last and reach > widest and all(map(is_word, cells[1:reach])) and not scored(cells):
+            first = None
+        elif first is None and scored(cells):
+            first = k
+        widest = max(widest, reach)
+    return first
+
+
+def _counts(cells: list[str]) -> bool:
+    """Items or attributes may be headed by their numbers, which pandas counts from 0."""
+    texts = [cell.strip().lower() for cell in cells]
+    numbers = [each for each in map(number, texts) if each is not None]
+    return len(set(numbers)) == len(numbers) and (
+        sum(each not in (0, 1) for each in numbers) > max(len(numbers) / 2 - 0.5, 1)
+        or texts[:3] in (["item", "1", "2"], ["0", "1", "2"], ["", "0", "1"])
+    )
