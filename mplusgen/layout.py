@@ -8,7 +8,7 @@ from rich.cells import cell_len, chop_cells
 
 WIDTH = 80
 _GAP = 2
-_NARROWEST_TEXT, _WIDEST_KEYS = 20, 44
+_NARROWEST_TEXT, _WIDEST_IN_BLOCKS, _WIDEST_KEYS = 20, 34, 44
 REMARKS = ("note", "reason")
 # Controls, the marks that reverse the direction of text, and what is no character at all.
 _STEERING = re.compile(
@@ -87,17 +87,20 @@ def _heading_words(heading: str) -> list[str]:
 
 
 def _widths(columns: list[Column]) -> list[int]:
-    """Each column's width, after taking what is needed from those that can best spare it."""
+    """Each column's width, after taking what is needed from those that can best spare it.
+
+    Where even that would not be enough, the table goes on in blocks and keeps its widths.
+    """
     widths = [_width(each) for each in columns]
     least = [
         min(_NARROWEST_TEXT, max(map(cell_len, [*_heading_words(each.heading), *each.cells, "-"])))
         for each in columns
     ]
-    for _ in range(sum(widths) + _GAP * (len(widths) - 1) - WIDTH):
-        k = max(range(len(widths)), key=lambda k: widths[k] - least[k])
-        if widths[k] <= least[k]:
-            break
-        widths[k] -= 1
+    room = WIDTH - _GAP * (len(widths) - 1)
+    if sum(least) > room:
+        return [min(width, _WIDEST_IN_BLOCKS) for width in widths]
+    for _ in range(sum(widths) - room):
+        widths[max(range(len(widths)), key=lambda k: widths[k] - least[k])] -= 1
     return widths
 
 

@@ -67,9 +67,11 @@ def report(
     refuse_target(path, [result, data, q], force)
     name = None
     if isinstance(result, str | os.PathLike):
-        name, seed = Path(result).name, seed if (listed := is_output(read_text(result))) else None
-        if listed or Path(result).suffix.lower() == ".out":
+        name = Path(result).name
+        if name.lower().endswith(".out") or is_output(read_text(result)):
             result = read_output(result, None if q is None else read_qmatrix(q))
+        else:
+            seed = None  # a saved fit does not say which it had
     elif isinstance(result, ListedFit) and q is not None:
         result = read_output(result.listing.path, read_qmatrix(q))
     if isinstance(result, Check | ListedFit | Output):
@@ -98,12 +100,12 @@ def refuse_target(path: PathLike, inputs: Iterable[object], force: bool = False)
         raise InputError(f"{target} is a folder. Name the file to write, such as report.html.")
     if not (folder := next(each for each in target.absolute().parents if each.exists())).is_dir():
         raise InputError(f"Cannot write {target}: {folder.name} is not a folder.")
-    if not force and target.exists() and (top := read_bytes(target)[:1000]):  # noqa: SIM102
-        if MARK.encode() not in top:
-            raise InputError(
-                f"{target.name} exists and is not an earlier report. Choose another name, or use "
-                "--force."
-            )
+    top = read_bytes(target)[:1000] if target.exists() and not force else b""
+    if top and MARK.encode() not in top:
+        raise InputError(
+            f"{target.name} exists and is not an earlier report. Choose another name, or use "
+            "--force."
+        )
 
 
 def _files_of(found: ListedFit | Output) -> list[Path | None]:
@@ -152,8 +154,6 @@ def contents_of_check(check: Check, q: TableSource | None) -> Contents:
     fit, verification = _verified(check.fit, q)
     if fit.responses is None:
         fit = replace(fit, absent=check.crosscheck.explanation)
-    elif fit.responses.clusters is not None and not replace(fit, responses=None).is_clustered:
-        fit = replace(fit, errors="sandwich")
     return Contents(fit, _with_failure(fit, check.findings), check, verification)
 
 

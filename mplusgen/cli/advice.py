@@ -20,14 +20,22 @@ Step = tuple[object, ...]
 _COLUMNS = ("id", "missing", "weight", "frequency", "cluster")
 _DATA = ("q", "data", *_COLUMNS)
 _MODEL = ("rule", "max_order", "hierarchy", "monotone", "structure")
+_RUN_AGAIN = ("mend the errors above, and run Mplus again",)
 
 
 @dataclass(frozen=True)
 class Call:
-    """A command's arguments by their names in Python, and the `errors` that its result has."""
+    """A command's arguments by their names in Python, and the findings of its result."""
 
     values: Mapping[str, Any]
-    errors: tuple[Finding, ...]
+    findings: tuple[Finding, ...]
+
+    @property
+    def errors(self) -> list[Finding]:
+        return [each for each in self.findings if each.severity == "error"]
+
+    def found(self, *codes: str) -> bool:
+        return any(each.code in codes for each in self.findings)
 
     def __getitem__(self, name: str) -> Any:
         return self.values.get(name)
@@ -51,8 +59,7 @@ def suggest(next_step: NextStep, values: dict[str, Any], findings: tuple[Finding
     for each in values.values():
         if is_dataclass(each) and not isinstance(each, type):
             given |= asdict(each)
-    errors = tuple(each for each in findings if each.severity == "error")
-    purpose, *words = next_step(Call(given, errors))
+    purpose, *words = next_step(Call(given, findings))
     say(f"Next, {purpose}{':' if words else '.'}")
     if words:
         say("  mplusgen " + " ".join(map(quoted, words)), wrap=False)
@@ -75,13 +82,6 @@ def _unused(path: Path) -> Path:
 
 def _report(result: Path, *options: object, purpose: str = "write the report") -> Step:
     return purpose, "report", result, *options, "-o", _unused(result.with_suffix(".html"))
-
-
-def _mend(call: Call) -> Step | None:
-    """Where an output's own syntax is at fault, nothing else is worth doing first."""
-    if not any(each.line and not each.code.startswith("mplus-") for each in call.errors):
-        return None
-    return _fix(call)
 
 
 def _fix(call: Call) -> Step:
@@ -133,25 +133,37 @@ def after_run(call: Call) -> Step:
 
 def after_read(call: Call) -> Step:
     if call.errors:
-        return "look for the cause in its syntax", "verify", call["file"], *call.options("q")
+        return _RUN_AGAIN
+    if call.found("model-not-read"):
+        if call["export"]:
+            return (f"open the tables in {quoted(call['export'])}",)
+        return (
+            "write its tables to files",
+            "read",
+            call["file"],
+            "--export",
+            _unused(Path("tables")),
+        )
     return "check it against a native fit", "check", call["file"], *call.options("q")
 
 
 def after_check(call: Call) -> Step:
-    if any(each.code == "different-data" for each in call.errors):
+    if call.found("different-data"):
         return ("check again, with the responses of that run after --data",)
-    if step := _mend(call):
-        return step
-    if any(each.code in ("local-maximum", "stopped-short") for each in call.errors):
+    if any(each.line and not each.code.startswith("mplus-") for each in call.errors):
+        return _fix(call)
+    if call.found("local-maximum", "stopped-short"):
         return "fit its syntax natively, to the maximum", "run", call["file"], *call.options(*_DATA)
     if call.errors:
-        return ("mend the errors above, and run Mplus again",)
+        return _RUN_AGAIN
     return _report(call["file"], *call.options(*_DATA))
 
 
 def after_verify(call: Call) -> Step:
     if call["fix"]:
         return "verify the mended syntax", "verify", call["fix"], *call.options("q")
+    if call.errors and "_mended" in call["file"].stem:
+        return ("mend the remaining errors by hand, and verify again",)
     if call.errors:
         return _fix(call)
     if call["file"].suffix.lower() == ".out":
@@ -166,7 +178,9 @@ def after_report(call: Call) -> Step:
 def after_wald(call: Call) -> Step:
     if spec := call["select"]:
         return "fit the chosen rules", "fit", spec, "--save", _unused(spec.with_suffix(".json"))
-    words = "wald", call["result"], *call.options(*_DATA, "covariance", "test", "alpha")
+    usual = {"covariance": "sandwich", "test": "wald", "alpha": 0.05}
+    changed = [name for name, value in usual.items() if call[name] != value]
+    words = "wald", call["result"], *call.options(*_DATA, *changed)
     return "write the chosen rules as a spec", *words, "--select", _unused(Path("simplest.toml"))
 
 

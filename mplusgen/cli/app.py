@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from mplusgen.cli import advice, analyses, models, report, syntax
-from mplusgen.cli.display import Faulty, say, show
+from mplusgen.cli.display import say, show, shown
 from mplusgen.cli.help import with_example
 from mplusgen.cli.options import Json, with_groups
 from mplusgen.errors import InputError, MplusgenError
@@ -70,15 +70,16 @@ def _add(command: Callable[..., None], example: str, next_step: advice.NextStep)
 
     @wraps(command)
     def guarded(**values: Any) -> None:
+        shown.set(())
         try:
             command(**values)
         except MplusgenError as error:
             say(f"error: {error}")
             raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
-        except Faulty as fault:
-            advice.suggest(next_step, values, fault.findings)
+        except typer.Exit:
+            advice.suggest(next_step, values, shown.get())
             raise
-        advice.suggest(next_step, values, ())
+        advice.suggest(next_step, values, shown.get())
 
     summary = (command.__doc__ or "").partition("\n")[0]
     app.command(cls=with_example(example), short_help=summary)(with_groups(guarded))

@@ -6,8 +6,9 @@ import os
 import re
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 import typer
@@ -18,14 +19,8 @@ if TYPE_CHECKING:
     from mplusgen.results import Result
 
 _COLOURS = {"error": "red", "warning": "yellow"}
-
-
-class Faulty(typer.Exit):
-    """Ends a command whose result, which has been printed, has an error among its `findings`."""
-
-    def __init__(self, findings: Iterable[Finding]) -> None:
-        super().__init__(1)
-        self.findings = tuple(findings)
+shown: ContextVar[tuple[Finding, ...]] = ContextVar("shown", default=())
+"""The findings of the result that was printed, on which the next step depends."""
 
 
 def _print(text: str, err: bool = False) -> None:
@@ -74,24 +69,25 @@ def show(
         _print(json.dumps(plain((content or result.to_dict()) | further), allow_nan=False))
     else:
         print_result(result, **further)
-    if has_error(findings := getattr(result, "findings", ())):
-        raise Faulty(findings)
+    shown.set(tuple(getattr(result, "findings", ())))
+    if has_error(shown.get()):
+        raise typer.Exit(1)
 
 
 @contextmanager
 def progress(what: str) -> Iterator[Callable[[int, int], None]]:
     """A counter that shows once a job has taken a second: in place on a terminal, else by lines."""
     live = sys.stderr.isatty()
-    due, shown = time.monotonic() + 1, False
+    due, begun = time.monotonic() + 1, False
 
     def update(done: int, total: int) -> None:
-        nonlocal due, shown
-        if time.monotonic() >= due or (done == total and (shown or total > 60)):
+        nonlocal due, begun
+        if time.monotonic() >= due or (done == total and (begun or total > 60)):
             typer.echo(f"{chr(13) * live}{what}: {done} of {total}", err=True, nl=not live)
-            due, shown = time.monotonic() + (0.1 if live else 5), True
+            due, begun = time.monotonic() + (0.1 if live else 5), True
 
     try:
         yield update
     finally:
-        if shown and live:
+        if begun and live:
             typer.echo(err=True)

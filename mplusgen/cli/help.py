@@ -10,9 +10,9 @@ def with_example(example: str) -> type[TyperCommand]:
 
     class Command(TyperCommand):
         def collect_usage_pieces(self, ctx: Any) -> list[str]:
-            # Typer adds brackets to an optional argument, though its name may have them.
+            # Typer puts brackets or braces round names that are already as they should be.
             pieces = super().collect_usage_pieces(ctx)
-            return [each[1:-1] if each.startswith("[[") else each for each in pieces]
+            return [each[1:-1] if each.startswith(("[[", "{")) else each for each in pieces]
 
         def format_options(self, ctx: Any, formatter: Any) -> None:
             groups: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": []}

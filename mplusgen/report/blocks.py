@@ -8,7 +8,6 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from mplusgen.findings import Finding
-from mplusgen.layout import Column
 from mplusgen.report.canvas import svg
 from mplusgen.results import columns_of
 
@@ -30,7 +29,8 @@ class Table:
     """A `folded` table holds the numbers behind a figure, and opens on a click."""
 
     caption: str
-    columns: list[Column]
+    headings: list[str]
+    styles: list[str]
     rows: list[tuple[str, ...]]
     note: str
     folded: bool
@@ -48,6 +48,7 @@ class Picture:
 
 
 Block = Text | Findings | Table | Picture
+_SHORT = 14
 _HEADINGS = {
     "se": "SE",
     "p_adjusted": "Holm p",
@@ -62,11 +63,14 @@ _HEADINGS = {
 
 
 def table(caption: str, frame: pd.DataFrame, note: str = "", folded: bool = False) -> Table:
-    columns = [
-        Column(_heading(each.heading), each.cells, each.numeric) for each in columns_of(frame)
+    columns = columns_of(frame)
+    # Numbers and short labels stay on one line, and long names give way.
+    styles = [
+        "n" if each.numeric else "s" if max(map(len, each.cells)) <= _SHORT else "l"
+        for each in columns
     ]
     rows = list(zip(*(each.cells for each in columns), strict=True))
-    return Table(caption, columns, rows, note, folded)
+    return Table(caption, [_heading(each.heading) for each in columns], styles, rows, note, folded)
 
 
 def _heading(name: str) -> str:

@@ -11,6 +11,7 @@ import matplotlib
 import matplotlib.style
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
+from matplotlib.text import Text
 from rich.cells import cell_len, chop_cells
 
 from mplusgen.layout import inert, wrapped
@@ -65,6 +66,14 @@ def _style() -> dict[Any, Any]:
 
 
 @contextmanager
+def _any_script() -> Iterator[None]:
+    """For text that is only measured here, and that the reader's fonts will draw."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield
+
+
+@contextmanager
 def chart(height: float, width: float = WIDTH) -> Iterator[Figure]:
     """A new figure. Draw on it within the block, where the style holds."""
     with matplotlib.style.context(["default", _style()]):
@@ -89,9 +98,16 @@ def inches(labels: list[str], points: float = 8) -> float:
     return max(cell_len(line) for each in labels for line in each.split("\n")) * points * 0.6 / 72
 
 
+def shrink(text: Text, room: float) -> None:
+    """Make a name of broad letters fit `room` inches."""
+    with _any_script():
+        width = text.get_window_extent(dpi=72).width / 72
+    if width > room:
+        text.set_fontsize(float(text.get_fontsize()) * room / width)
+
+
 def svg(figure: Figure) -> bytes:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+    with _any_script():
         return _saved(figure, format="svg", dpi=200, metadata={"Date": None})
 
 

@@ -3,7 +3,7 @@
 One that cannot be run raises an `MplusgenError`, whose message the page shows in its place.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -19,7 +19,7 @@ from mplusgen.audit.check import Check
 from mplusgen.audit.verify import Verification
 from mplusgen.errors import InputError, ModelError
 from mplusgen.estimation.fit import Fit
-from mplusgen.findings import Finding
+from mplusgen.findings import Finding, has_error
 from mplusgen.model.hierarchy import Hierarchy
 from mplusgen.model.links import EMPTY_MEAN
 from mplusgen.model.model import Model
@@ -29,6 +29,12 @@ from mplusgen.mplus.output.tables import Output
 from mplusgen.mplus.output.to_fit import ListedFit
 
 ALPHA = 0.05
+
+
+def _no_fit(output: Output) -> ModelError:
+    if has_error(output.findings):
+        return ModelError("The run failed, for the reasons under Findings.")
+    return ModelError(f"This output gives no fit to analyse: {output.reason}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,13 +52,13 @@ class Contents:
     @property
     def model(self) -> Model:
         if isinstance(self.result, Output):
-            raise ModelError(f"This output gives no model to analyse: {self.result.reason}")
+            raise _no_fit(self.result)
         return self.result if isinstance(self.result, Model) else self.result.model
 
     @property
     def fit(self) -> Fit:
         if isinstance(self.result, Output):
-            raise ModelError(f"This output gives no fit to analyse: {self.result.reason}")
+            raise _no_fit(self.result)
         if isinstance(self.result, Model):
             raise InputError("This needs estimates, so fit the model first.")
         if not self.result.converged:
@@ -90,7 +96,9 @@ class Contents:
             for block in model.blocks:
                 free = block.jacobians(self.result.estimates[block.parameters])[0].any(axis=1)
                 kept[block.cells] = free | (self.result.logits[block.cells] > EMPTY_MEAN)
-        return Hierarchy.of_profiles(self.q.attributes, model.profiles[kept[model.n_cells :]])
+        found = Hierarchy.of_profiles(self.q.attributes, model.profiles[kept[model.n_cells :]])
+        depth = dict(zip(found.attributes, found.before.sum(axis=0), strict=True))
+        return replace(found, edges=tuple(sorted(found.edges, key=lambda edge: depth[edge[0]])))
 
     @property
     def rules(self) -> tuple[str, ...] | None:
@@ -101,14 +109,18 @@ class Contents:
         return inferred.titles if inferred and self.model.q else None
 
     @property
+    def remarks(self) -> list[Finding]:
+        """The verifier's findings. A check's also rest on the data and the intended model."""
+        if self.check is None:
+            return list(self.verification.findings if self.verification else ())
+        others = {*self.check.crosscheck.findings(), *self.check.fit.findings}
+        return [each for each in self.check.findings if each not in others]
+
+    @property
     def mistakes(self) -> list[Finding]:
         """The verifier's errors, or what a fit remembers of them."""
-        if self.check is not None:
-            others = {*self.check.crosscheck.findings(), *self.check.fit.findings}
-            return [f for f in self.check.findings if f.severity == "error" and f not in others]
-        if self.verification is not None:
-            return [each for each in self.verification.findings if each.severity == "error"]
-        return [each for each in self.findings if each.code == "mistyped-model"]
+        errors = [each for each in self.remarks if each.severity == "error"]
+        return errors or [each for each in self.findings if each.code == "mistyped-model"]
 
     @cached_property
     def m2(self) -> M2:

@@ -11,7 +11,18 @@ from matplotlib.ticker import MaxNLocator
 from mplusgen.analysis.item_fit import ItemFit
 from mplusgen.analysis.scores import Scores
 from mplusgen.errors import InputError
-from mplusgen.report.canvas import BLUE, GREY, INK, PALE, VERMILION, WIDTH, chart, inches, label
+from mplusgen.report.canvas import (
+    BLUE,
+    GREY,
+    INK,
+    PALE,
+    VERMILION,
+    WIDTH,
+    chart,
+    inches,
+    label,
+    shrink,
+)
 from mplusgen.report.contents import ALPHA
 
 MOST_CLASSES, MOST_RIDGES = 32, 16
@@ -65,20 +76,20 @@ def items_figure(table: pd.DataFrame) -> Figure:
         for axes, part in zip(
             figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True
         ):
-            _item_panel(axes, part, rows)
+            _item_panel(axes, part, rows, inches(list(table["group"]), 7) + 0.14)
         return figure
 
 
-def _item_panel(axes: Axes, table: pd.DataFrame, rows: int) -> None:
+def _item_panel(axes: Axes, table: pd.DataFrame, rows: int, margin: float) -> None:
     first = (table["item"] != table["item"].shift()).to_numpy()
     y = np.arange(len(table)) + first.cumsum()
     # Labels are plain text within the limits, since hundreds of ticks are slow to lay out.
-    margin = inches(list(table["group"]), 7) + 0.14
     left = -margin / max(WIDTH / 3 - 0.2 - margin, 0.5)
     axes.vlines([0, 0.25, 0.5, 0.75, 1], -0.5, y[-1] + 0.6, color=GREY, linewidth=0.5)
     axes.barh(y[first] - 1, 1.03 - left, 0.92, left, color="#EEF2F6", zorder=2)
     for at, item in zip(y[first] - 1, table["item"][first], strict=True):
-        axes.text(left + 0.01, at, label(item, 28), va="center", weight="bold", size=7.5)
+        name = axes.text(left + 0.01, at, label(item, 28), va="center", weight="bold", size=7.5)
+        shrink(name, WIDTH / 3 - 0.15)
     for at, group in zip(y, table["group"], strict=True):
         axes.text(-0.04, at, group, ha="right", va="center", size=7, family="monospace")
     axes.hlines(y, table["lower"], table["upper"], color=BLUE, linewidth=1.3)

@@ -3,17 +3,16 @@
 import numpy as np
 import pandas as pd
 
-from mplusgen.arrays import Ints
 from mplusgen.errors import MplusgenError
 from mplusgen.estimation.covariance import AT_BOUND
 from mplusgen.model.links import expit, logit
 from mplusgen.model.model import Model
-from mplusgen.model.rules import digits
 from mplusgen.mplus.output.to_fit import ListedFit
 from mplusgen.report.contents import Contents
 
 _Z = 1.959963984540054
 _EMPTY = 1e-4
+_MOST_DIGITS = 4
 
 
 def why_none(contents: Contents) -> str | None:
@@ -55,28 +54,42 @@ def _groups(model: Model, item: int) -> list[tuple[str, int]]:
     """Each group's name and its first class, in rising order of mastery."""
     cells = model.cells[item]
     required = () if model.q is None else model.q.required(item)
-    order = np.lexsort([*(-model.profiles[:, required].T[::-1]), _held(model, required)])
+    held = model.profiles[:, required]
+    order = np.lexsort([*(-held.T[::-1]), held.sum(axis=1)])
     groups = []
     for cell in dict.fromkeys(cells[order].tolist()):
         members = order[cells[order] == cell]
         names = list(dict.fromkeys(_name(model, required, k) for k in members))
         groups.append((names, int(members[0])))
-    lone = sum(len(names) > 1 for names, _ in groups) == 1 and len(groups) > 1
+    every = [name for names, _ in groups for name in names]
+    # A wrong label splits a group between two probabilities, and then "others" would be untrue.
+    lone = sum(len(names) > 1 for names, _ in groups) == 1 < len(groups)
+    lone &= len(set(every)) == len(every)
     return [
-        (names[0] if len(names) == 1 else "others" if lone else f"{names[0]} +{len(names) - 1}", k)
+        (names[0] if len(names) == 1 else "others" if lone else f"{names[0]} etc.", k)
         for names, k in groups
     ]
-
-
-def _held(model: Model, required: tuple[int, ...]) -> Ints:
-    return np.asarray(model.profiles[:, required].sum(axis=1))
 
 
 def _name(model: Model, required: tuple[int, ...], k: int) -> str:
     if model.q is None:
         return f"class {model.classes[k]}"
-    profile = digits(model.profiles[k])
-    return "".join(digit if at in required else "-" for at, digit in enumerate(profile))
+    if len(model.attributes) > _MOST_DIGITS:
+        return "+".join(str(at + 1) for at in required if model.profiles[k, at]) or "none"
+    return "".join(digit if at in required else "-" for at, digit in enumerate(model.classes[k]))
+
+
+def group_key(model: Model) -> str:
+    """How to read the names of the groups."""
+    if model.q is None:
+        return ""
+    if len(model.attributes) > _MOST_DIGITS:
+        key = "; ".join(f"{k} = {name}" for k, name in enumerate(model.attributes, 1))
+        return f" A group is named by those of the item's attributes that it has mastered: {key}."
+    return (
+        " A group is named by its profile, with a dash for an attribute that the item does not "
+        f"measure. The digits are, in order: {'; '.join(model.attributes)}."
+    )
 
 
 def class_proportions(contents: Contents) -> pd.DataFrame:

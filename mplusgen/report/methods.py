@@ -4,6 +4,7 @@ import platform
 from collections import Counter
 from collections.abc import Container, Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import scipy
@@ -107,7 +108,7 @@ def _estimation(contents: Contents) -> Iterator[str]:
     seed = "" if contents.seed is None else f" (seed {contents.seed})"
     how = f"in {contents.estimator}"
     if contents.by_mplus and fit.model.q:
-        how += " (see Templin & Hoffman, 2013)"
+        how += ", as a constrained latent class model (Templin & Hoffman, 2013)"
     if fit.search and fit.search.starts > 1:
         how += f", from {fit.search.starts} starts{seed}"
         how += f", of which {fit.search.reached} reached the best maximum"
@@ -115,7 +116,8 @@ def _estimation(contents: Contents) -> Iterator[str]:
         how += ", from one start"
     yield (
         f"The {fit.n_parameters:,} free parameters were estimated by marginal maximum likelihood "
-        f"{how} (log-likelihood {fit.loglikelihood:.2f}, AIC {fit.aic:.2f}, BIC {fit.bic:.2f})."
+        f"{how}. The log-likelihood was {fit.loglikelihood:.2f} (AIC = {fit.aic:.2f}, BIC = "
+        f"{fit.bic:.2f})."
     )
     if (data := fit.responses) is not None:
         if gaps := float(np.average((data.values == MISSING).mean(axis=1), weights=data.counts)):
@@ -126,7 +128,10 @@ def _estimation(contents: Contents) -> Iterator[str]:
     booted = isinstance(fit, ListedFit) and fit.syntax.program.setup.text("ANALYSIS", "BOOTSTRAP")
     source = "the bootstrap" if booted else COVARIANCES.get(fit.errors, fit.errors)
     clusters = ", allowing for clusters" * (fit.is_clustered and not booted)
-    yield f"Standard errors came from {source}{clusters}."
+    if clusters and fit.stated is not None and not replace(fit, responses=None).is_clustered:
+        yield "[The model was fitted without its clusters, so its listed errors ignore them.]"
+    else:
+        yield f"Standard errors came from {source}{clusters}."
     if check and check.agrees and contents.by_mplus:
         yield f"An independent refit of the same syntax in mplusgen{seed} reached the same maximum."
     elif check and not check.agrees:

@@ -10,7 +10,7 @@ from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
 
 from mplusgen.model.hierarchy import Hierarchy
 from mplusgen.model.qmatrix import QMatrix
-from mplusgen.report.canvas import BLUE, GREY, INK, PALE, WIDTH, chart, inches, label
+from mplusgen.report.canvas import BLUE, GREY, INK, PALE, WIDTH, chart, inches, label, shrink
 
 Node = str | tuple[str, str, int]
 """An attribute, or the place where an edge crosses a level on its way."""
@@ -33,6 +33,9 @@ def _levels(hierarchy: Hierarchy) -> tuple[list[list[Node]], list[list[Node]]]:
     for _ in names:
         for a, b in hierarchy.edges:
             depth[b] = max(depth[b], depth[a] + 1)
+    # An attribute with no prerequisite stands just before the first that needs it.
+    for name in {a for a, _ in hierarchy.edges} - {b for _, b in hierarchy.edges}:
+        depth[name] = min(depth[b] for a, b in hierarchy.edges if a == name) - 1
     levels: list[list[Node]] = [
         [name for name in names if depth[name] == k] for k in range(max(depth.values()) + 1)
     ]
@@ -82,7 +85,7 @@ def hierarchy_figure(hierarchy: Hierarchy) -> Figure:
             corner = (x - box[0] / 2, y - box[1] / 2)
             style = "round,pad=0,rounding_size=0.06"
             axes.add_patch(FancyBboxPatch(corner, *box, boxstyle=style, fc=PALE, ec=BLUE))
-            axes.text(x, y, text, ha="center", va="center", size=9)
+            shrink(axes.text(x, y, text, ha="center", va="center", size=9), box[0] - 0.1)
         half = np.array((box[0] / 2, 0) if across else (0, box[1] / 2))
         for route in routes:
             points = [places[node] + side * half for node in route for side in (-1, 1)][1:-1]

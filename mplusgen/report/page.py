@@ -44,10 +44,13 @@ def write_page(
             for block in source:
                 blocks.append(block)  # one by one, to keep what comes before an error
         except MplusgenError as error:
-            omitted[key] = discreet(str(error))
             blocks.append(Text(str(error), "missing"))
+        blocks = [_discreet(block) for block in blocks]
+        for block in blocks:
+            if isinstance(block, Text) and block.kind == "missing":
+                omitted[key] = block.text
         if blocks:
-            parts.append(Part(key, heading, [_discreet(block) for block in blocks]))
+            parts.append(Part(key, heading, blocks))
 
     add("findings", "Findings", _findings(contents))
     for done, (key, (heading, part)) in enumerate(PARTS.items(), 1):

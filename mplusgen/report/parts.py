@@ -64,14 +64,14 @@ def classes(contents: Contents) -> Iterator[Block]:
         if not why and not lines:
             yield Text("Prevalence has no intervals, as some class has no error.", "missing")
     if why:
-        yield Text(f"There are no intervals. {why}", "missing")
+        yield Text(f"The intervals rest on standard errors. {why}", "missing")
 
 
 def items(contents: Contents) -> Iterator[Block]:
     found, why = intervals.item_probabilities(contents), intervals.why_none(contents)
     caption = "The probability of a correct answer in each group"
     if why and found["se"].isna().all():
-        yield Text(f"There are no intervals. {why}", "missing")
+        yield Text(f"The intervals rest on standard errors. {why}", "missing")
     else:
         source = COVARIANCES.get(contents.fit.errors, contents.fit.errors)
         source = "the output's errors of the thresholds" if why else f"{source} in mplusgen"
@@ -79,14 +79,10 @@ def items(contents: Contents) -> Iterator[Block]:
         caption += ". An open point has none: it is at a bound or not identified" * bool(
             found["se"].isna().any()
         )
-    if contents.model.q is not None:
-        caption += (
-            ". A group is named by its profile: 1 mastered, 0 not, and a dash for an attribute "
-            "that the item does not measure"
-        )
+    caption += "." + intervals.group_key(contents.model)
     pages = math.ceil((len(found) + len(contents.model.items)) / fit_figures.ROWS_ON_A_PAGE)
     for number, part in enumerate(fit_figures.runs(found, pages)):
-        text = "Item probabilities, continued." if number else f"{caption}.{_reading(contents)}"
+        text = "Item probabilities, continued." if number else caption
         yield picture(text, fit_figures.items_figure(part))
     yield table("Item probabilities", found, folded=True)
 
@@ -100,10 +96,11 @@ def parameters(contents: Contents) -> Iterator[Block]:
         return
     fit = contents.fit
     frame, meanings = fit.parameters.drop(columns="at_bound"), terms.meanings(fit)
-    meanings |= {each.label: "derived" for each in fit.model.derived}
     frame = frame.assign(term=frame["label"].map(meanings), note=frame["note"].fillna(""))
     first = ["item", "term", "label"] if frame["term"].notna().any() else ["item", "label"]
     frame = frame[[*first, "estimate", "se", "z", "p", "note"]]
+    free = frame["label"].isin(fit.model.labels)
+    frame, derived = frame[free], frame[~free].drop(columns="term", errors="ignore")
     own, shared = frame[frame["item"].notna()], frame[frame["item"].isna()].drop(columns="item")
     note = f"Estimates and errors are by {contents.estimator}. A parameter at a bound has no test."
     if len(own):
@@ -119,6 +116,8 @@ def parameters(contents: Contents) -> Iterator[Block]:
         )
     elif len(shared):
         yield table("Structural and shared parameters", shared, note)
+    if len(derived):
+        yield table("Derived parameters", derived, note, folded=True)
     if _GATED_OR_REDUCED & set(contents.rules or ()) and not intervals.why_none(contents):
         usual = contents.traditional.parameters.fillna({"note": ""})
         yield table(
@@ -131,8 +130,9 @@ def parameters(contents: Contents) -> Iterator[Block]:
 
 def absolute_fit(contents: Contents) -> Iterator[Block]:
     absolute = contents.m2
-    for line in absolute.sections()[0].lines:
-        yield Text(line, "missing" if line.startswith("No M2") else "text")
+    first, *rest = absolute.sections()[0].lines
+    yield Text(first, "missing" if absolute.statistic is None else "text")
+    yield from map(Text, rest)
     found = contents.item_fit
     failing = int((found.pairs["p_adjusted"] < ALPHA).sum())
     marks = found.note or (

@@ -14,6 +14,7 @@ from mplusgen.report.wording import counted, discreet, fit_statistics, series
 
 Grade = Literal["good", "doubtful", "bad", "unknown"]
 _EXCELLENT, _GOOD = 0.03, 0.045
+_NATIVE = " These are mplusgen's own estimates: Mplus was not run for them."
 _DISAGREEMENTS = {
     "stopped-short": "No: the run stopped short of the maximum.",
     "local-maximum": "No: the run ended at a local maximum.",
@@ -86,20 +87,22 @@ def _fit(contents: Contents) -> tuple[Grade, str, str]:
         grade, answer = "good", "Yes: M2 finds no misfit."
         reading = f"RMSEA2 reads as {size}."
     if grade == "good" and found.rmsea_ci[1] >= _GOOD:
-        grade, reading = "doubtful", f"{reading} Its interval does not rule out poor fit."
+        grade, answer = "doubtful", "Probably, but the sample leaves doubt."
+        reading += " Its interval does not rule out poor fit."
     pairs = contents.item_fit.pairs["p_adjusted"]
     if failing := int((pairs < ALPHA).sum()):
         reading += f" Misfit shows in {failing:,} of {counted(len(pairs), 'item pair')}."
     if contents.mistakes:
+        grade = "doubtful" if grade == "good" else grade
         reading += " This is the model as it was written, with its mistakes."
     return grade, answer, f"{reading} {fit_statistics(found)}."
 
 
 def _agreement(contents: Contents) -> tuple[Grade, str, str]:
-    result, own = contents.result, "" if contents.by_mplus else " Mplus was not run."
+    result, own = contents.result, "" if contents.by_mplus else _NATIVE
     if contents.check is None:
-        if not contents.by_mplus:
-            detail = f"These are mplusgen's own estimates.{own}"
+        if not contents.by_mplus and not _is_listed(contents):
+            detail = own.strip()
             if isinstance(result, Fit) and result.search and result.search.starts > 1:
                 search = result.search
                 detail += f" {search.reached} of {search.starts} starts reached this maximum."
@@ -107,11 +110,10 @@ def _agreement(contents: Contents) -> tuple[Grade, str, str]:
         try:
             fit = contents.fit
         except MplusgenError as error:
-            return "unknown", "Not checked.", str(error)
+            return "unknown", "Not checked.", str(error) + own
         saved = "A saved fit is not cross-checked. Make the report from the .out file for that."
-        return "unknown", "Not checked.", fit.absent if _is_listed(contents) else saved
+        return "unknown", "Not checked.", fit.absent + own if _is_listed(contents) else saved
     found = contents.check.crosscheck
-    own = own and f" The listing is mplusgen's own.{own}"
     if not found.agrees:
         return "bad", _DISAGREEMENTS.get(found.verdict, "No."), found.explanation + own
     detail = (
@@ -131,12 +133,12 @@ def _syntax(contents: Contents) -> tuple[Grade, str, str]:
             detail += f" Once mended, the log-likelihood changes by {cost.gain:+.3f}."
         return "bad", f"No: the verifier found {counted(len(mistakes), 'error')}{where}.", detail
     if (verification := contents.verification) is not None:
-        if warnings := sum(each.severity == "warning" for each in verification.findings):
+        if warnings := sum(each.severity == "warning" for each in contents.remarks):
             return "doubtful", f"No errors, but {counted(warnings, 'warning')}.", "See Findings."
         if verification.inferred is None:
             detail = "It states no diagnostic model, so no item rules could be verified."
             return "good", "The verifier found no errors.", detail
-        detail = "Its statements give the model that is described below."
+        detail = "Its statements give the model that this report describes."
         return "good", "Yes: the verifier found none.", detail
     if isinstance(contents.result, Output):
         return "unknown", "Not verified.", "The verifier reads binary latent class models only."

@@ -1,0 +1,159 @@
+"""What the commands print: its width, its encoding, its help and the step that it suggests."""
+
+import os
+import re
+import shlex
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from rich.cells import cell_len
+from support import cli
+from typer.main import get_command
+
+import mplusgen as mg
+from examples import simulated
+from mplusgen.cli.advice import quoted
+from mplusgen.cli.app import app
+from mplusgen.results import Section
+
+COMMANDS = get_command(app).commands
+NAMES = ["分数の足し算と引き算", "[bold red]reading\x1b[31m", "a rather long name for a skill " * 3]
+DATA = "--data 'my data.csv'"
+CALLS = [
+    f"generate --q q.csv {DATA} -o 'new model.inp' --starts 1",
+    f"fit --q q.csv {DATA} --model dina --no-monotone --starts 1",
+    f"fit --q q.csv {DATA} --starts 1 --save 'my fit.json'",
+    "run 'a b.inp' --starts 1",
+    "verify 'a b.inp'",
+    *(f"{name} 'a b.native.out'" for name in ("read", "check", "errors", "itemfit", "scores")),
+    *(f"{name} fit.json {DATA}" for name in ("wald", "validate-q", "classify", "reliability")),
+    f"compare fit.json 'a b.native.out' {DATA}",
+]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("terminal")
+    rows = [*np.eye(3, dtype=int).tolist() * 3, [1, 1, 0]]
+    q = pd.DataFrame(rows, [f"問題{j}" if j % 2 else f"é{j}" for j in range(10)], NAMES)
+    q.rename_axis("item").to_csv(folder / "q.csv")
+    model = mg.specify(folder / "q.csv")
+    simulated(model, 500).to_csv(folder / "my data.csv", index=False)
+    mg.generate(model, folder / "a b.inp", folder / "my data.csv", starts=1)
+    mg.run(folder / "a b.inp")
+    mg.save(mg.fit(model, folder / "my data.csv", starts=1), folder / "fit.json")
+    return folder
+
+
+def process(*arguments, **environment):
+    return subprocess.Popen(
+        [sys.executable, "-m", "mplusgen", *map(str, arguments)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        env=os.environ | environment,
+    )
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_a_result_fits_the_terminal_and_its_next_step_can_be_pasted(folder, monkeypatch, call):
+    monkeypatch.chdir(folder)
+    result = cli(*shlex.split(call))
+    assert result.exit_code == 0 and "Next" not in result.stdout
+    assert max(map(cell_len, result.stdout.splitlines())) <= 80
+    assert "\x1b" not in result.stdout + result.stderr
+    purpose, command = result.stderr.splitlines()[-2:]
+    assert purpose.startswith("Next, ") and command.startswith("  mplusgen ")
+    assert cli(*shlex.split(command)[1:]).exit_code == 0, command
+
+
+def test_the_step_after_a_mistake_is_to_mend_it(copied):
+    result = cli("check", copied("ecpe") / "lcdm.out", "--starts", 1, "--json")
+    assert result.exit_code == 1
+    mending = cli(*shlex.split(result.stderr.splitlines()[-1])[1:])
+    assert "lcdm_mended.inp" in mending.stdout
+    assert cli(*shlex.split(mending.stderr.splitlines()[-1])[1:]).exit_code == 0
+
+
+def test_words_are_quoted_for_the_shell():
+    assert quoted(r"C:\My data\a&b.out", windows=True) == r'"C:\My data\a&b.out"'
+    assert quoted("a->b", windows=True) == '"a->b"' and quoted(r"C:\a.out", True) == r"C:\a.out"
+    assert shlex.split(quoted("it's $HOME", windows=False)) == ["it's $HOME"]
+    assert Path(quoted(Path("-a.out"))).name == "-a.out" != quoted(Path("-a.out"))
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_is_plain_and_has_an_example_that_parses(name):
+    text = cli(name, "--help").stdout
+    assert text.isascii() and max(map(len, text.splitlines())) <= 80
+    example = shlex.split(re.search(r"Example:\n(.*)", text)[1])
+    assert example[:2] == ["mplusgen", name]
+    assert COMMANDS[name].make_context(name, example[2:]).params
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["fit", "--help"]])
+def test_help_loads_no_formatter_or_numerical_library(arguments):
+    imports = process(*arguments, PYTHONPROFILEIMPORTTIME="1").communicate()[1].decode()
+    assert "typer" in imports and not re.search(r"\| +(rich|numpy|pandas|matplotlib)\b", imports)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "cp437"])
+def test_a_narrow_encoding_keeps_tables_aligned_and_messages_whole(folder, encoding):
+    child = process("itemfit", folder / "a b.native.out", PYTHONIOENCODING=encoding)
+    table = child.communicate()[0].decode(encoding).splitlines()[1:12]
+    assert child.returncode == 0 and len(set(map(len, table))) == 1
+    assert table[1].startswith("é0") and table[2].startswith("\\u554f")
+    child = process("read", folder / "問.out", PYTHONIOENCODING=encoding)
+    assert b"\\u554f.out" in child.communicate()[1] and child.returncode == 2
+
+
+def test_a_closed_pipe_changes_nothing(folder):
+    child = process("read", folder / "a b.native.out")
+    child.stdout.close()
+    assert child.stderr.read().startswith(b"Next, ") and child.wait() == 0
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows cannot signal one process")
+def test_an_interruption_gives_no_traceback(folder):
+    child = process(
+        "fit", "--q", folder / "q.csv", "--data", folder / "my data.csv", "--starts", 10**5
+    )
+    assert child.stderr.readline().startswith(b"Starts")
+    child.send_signal(signal.SIGINT)
+    assert b"Traceback" not in child.communicate()[1] and child.returncode == 130
+
+
+def test_wide_characters_line_up_and_small_p_values_are_not_zero():
+    table = pd.DataFrame({"item": ["問題", "b"], "z": [4.5, -0.0001], "p": [1e-9, 0.5], "note": ""})
+    assert Section("Title", table).to_text().splitlines() == [
+        "Title",
+        "item      z       p",
+        "問題  4.500  <0.001",
+        "b     0.000   0.500",
+    ]
+
+
+def test_long_reasons_become_footnotes():
+    reason = "a reason that goes on " * 5
+    table = pd.DataFrame({"item": ["a", "b", "c"], "reason": [reason, "", reason]})
+    lines = Section("Title", table).to_text().splitlines()
+    assert lines[2:5] == ["a     [1]", "b", "c     [1]"]
+    assert " ".join(lines[5:]).split() == ["[1]", *reason.split()]
+
+
+texts = st.text("ab _問\n\t\x1b\u202e", max_size=120)
+
+
+@given(texts, st.lists(texts, min_size=1, max_size=25), st.sampled_from(["utf-8", "cp437"]))
+def test_any_table_fits_and_loses_no_number(text, headings, encoding):
+    numbers = [1000.5 + k for k in range(len(headings))]
+    table = pd.DataFrame([[text, *numbers]], columns=["name", *headings])
+    shown = Section(text, table, (text,)).to_text(encoding)
+    assert max(map(cell_len, shown.split("\n"))) <= 80 and not re.search("[\t\x1b\u202e]", shown)
+    assert all(f"{number:.3f}" in shown for number in numbers)
