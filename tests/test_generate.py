@@ -6,12 +6,13 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from examples import SMALL_Q, SPECS, interior, simulated, specifications
 from hypothesis import given
+from hypothesis import strategies as st
 from mutations import model_of, verified, without_comments
 from support import ECPE_DATA, ECPE_Q, ROOT
 
 import mplusgen as mg
+from examples import SMALL_Q, SPECS, interior, simulated, specifications
 
 
 def assert_plain_subset(text):
@@ -172,6 +173,49 @@ def test_any_names_ids_and_path_come_back_from_the_listing_alone(tmp_path):
         model.classes,
     )
     assert list(back.posteriors["who"]) == list(mg.classify(back).people["who"]) == ids
+
+
+MARKS = [
+    "!*",
+    "*!",
+    ";",
+    "\n",
+    "\r",
+    "\x0c",
+    "\u2028",
+    '"',
+    "%c#1%",
+    "MODEL:",
+    "[q1$1@0]",
+    "a " * 45,
+]
+TEXTS = st.lists(st.sampled_from(MARKS) | st.text(max_size=3), max_size=8).map("".join)
+
+
+@given(TEXTS, TEXTS, TEXTS)
+def test_no_name_or_title_changes_a_statement(tmp_path_factory, title, item, attribute):
+    def statements(title, item, attribute):
+        q = pd.read_csv(SMALL_Q, index_col=0).rename(index={"q1": f"item {item}."})
+        q = q.set_axis([f"skill {attribute}.", "b", "c"], axis=1)
+        model = mg.specify(q, hierarchy=[(q.columns[0], "b")])
+        text = mg.generate(model, tmp_path_factory.getbasetemp() / "text.inp", title=title).text
+        assert_plain_subset(text)
+        assert model_of(text).items == model.items
+        heading, _, rest = without_comments(text).partition("\nDATA:")
+        assert heading.count(":") == 1 and ";" not in heading
+        return rest.split()
+
+    assert statements(title, item, attribute) == statements("Plain", "one", "a")
+
+
+def test_a_title_cannot_add_to_the_listing(tmp_path):
+    model = mg.specify(SMALL_Q, rule="dina")
+    path = mg.generate(model, tmp_path / "t.inp", simulated(model, 200), starts=1).path
+    lines = "*** ERROR\nMODEL FIT INFORMATION\nH0 Value -1.000\nEND OF THE MPLUSGEN LISTING\n"
+    path.write_text(path.read_text().replace("TITLE:\n", f"TITLE:\n{lines}"))
+    fit, back = mg.run(path, starts=1), mg.read(tmp_path / "t.native.out")
+    assert back.converged and back.loglikelihood == pytest.approx(fit.loglikelihood, abs=1e-3)
+    assert "error" not in [each.severity for each in back.findings]
 
 
 def test_weights_and_clusters_reach_the_syntax(tmp_path):

@@ -125,6 +125,7 @@ def test_the_extra_is_named_when_it_is_absent(tmp_path, monkeypatch):
     [
         ("Form,1\nYear,2020\ni1,i2,i3\n1,0,1\n0,,1\n1,1,0\n0,0,0", ITEMS),
         ("Test, spring, grade 4\ni1,i2,i3\n1,0,1\n0,,1\n1,1,0\n0,0,0", ITEMS),
+        ("Scores on form 1 of the test\ni1 i2 i3\n1 0 1\n0 . 1\n1 1 0\n0 0 0", ITEMS),
         ("Part A,,Part B\ni1,i2,i3\n1,0,1\n0,,1\n1,1,0\n0,0,0\n,,\n,,", ITEMS),
         ("i1 i2 i3\n1,0 0,0 1,0\n0,0 NA 1,0\n1,0 1,0 0,0\n0,0 0,0 0,0", ITEMS),
         ("i1;i2;i3\nWAHR;FALSCH;WAHR\nFALSCH;#NULL!;WAHR\nWAHR;WAHR;FALSCH\n0;0;0", ITEMS),
@@ -316,6 +317,17 @@ def test_further_faults_of_q_matrices(tmp_path, text, message):
         mg.specify(written(tmp_path, text))
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_one_workbook_holds_both_tables(calibrated, sample, tmp_path, order):
+    with pd.ExcelWriter(path := tmp_path / "both.xlsx") as book:
+        for title, table in [("Q-Matrix", pd.read_csv(ECPE_Q)), ("Spring", sample)][::order]:
+            table.to_excel(book, sheet_name=title, index=False)
+    fit = mg.fit(mg.specify(path, rule="dina"), path, starts=1)
+    assert fit.loglikelihood == pytest.approx(calibrated[1].loglikelihood, abs=1e-5)
+    assert "sheet Spring" in messages(fit)["data-columns"]
+    assert "sheet Q-Matrix" in messages(fit)["q-columns"]
+
+
 def test_a_hidden_sheet_is_passed_over(tmp_path):
     book = Workbook()
     for sheet, name in ((book.active, "old"), (book.create_sheet(), "new")):
@@ -388,7 +400,7 @@ def single(items, attributes):
         (single(40, 17), "65,536 profiles.*hierarchy"),
         (single(513, 16), "33,554,432.*hierarchy"),
         (single(26, 13), "4,096 classes.*hierarchy"),
-        (np.ones((100, 8), int), "1,000,000 terms.*--max-order"),
+        (np.ones((160, 8), int), "1,000,000 terms.*--max-order"),
         (np.ones((1, 20_001), int), "limit is 20,000"),
     ],
 )

@@ -68,6 +68,7 @@ def read(path: PathLike, *, q: TableSource | None = None) -> ListedFit | Output:
     if not isinstance(found, ListedFit):
         return found
     model, warnings = as_meant(found.model, found.syntax.program.source, stated)
+    warnings += stated.findings if stated else ()
     return replace(
         found, model=model, findings=warnings + reversal_findings(found) + found.findings
     )
@@ -189,10 +190,13 @@ def check(
     from mplusgen.audit.check import check_output
 
     stated = to_spec(spec, data=data, **intended)
-    found = usable(read_output(path, None if stated.q is None else read_qmatrix(stated.q)))
+    q = None if stated.q is None else read_qmatrix(stated.q)
+    found = usable(read_output(path, q))
     responses = find_responses(found.syntax, found.listing, stated.data, stated.columns)
     checked = check_output(found, responses, stated, starts, seed, progress)
-    return replace(checked, findings=checked.findings + responses.findings)
+    return replace(
+        checked, findings=checked.findings + (q.findings if q else ()) + responses.findings
+    )
 
 
 def run_mplus(

@@ -85,16 +85,7 @@ def _of_text(table: Table, items: list[int], others: list[int], coding: Coding) 
     texts: dict[int, list[str]] = {k: [] for k in others}
     for block in _blocks(table):
         starts, ends = _bounds(block, table.delimiter, table.width)
-        # Each cell's bytes as one number, so that each spelling is looked up once.
-        words = np.ndarray(len(block), "<u8", block + bytes(7), strides=(1,))
-        first = starts.take(items, axis=1)
-        sizes = ends.take(items, axis=1) - first
-        if sizes.max() > 8:
-            raise KeyError("a long cell")
-        kinds, distinct = pd.factorize((words[first] & _MASKS[sizes]).ravel())
-        spellings = (each.to_bytes(8, "little").rstrip(b"\0") for each in distinct.tolist())
-        codes = np.array([coding[_unquoted(each)] for each in spellings], np.uint8)
-        parts.append(codes[kinds].view(np.int8).reshape(sizes.shape))
+        parts.append(_coded(block, starts.take(items, axis=1), ends.take(items, axis=1), coding))
         for k, cells in texts.items():
             spans = zip(starts[:, k].tolist(), ends[:, k].tolist(), strict=True)
             cells += [_unquoted(block[start:end]) for start, end in spans]
@@ -103,6 +94,24 @@ def _of_text(table: Table, items: list[int], others: list[int], coding: Coding) 
         if not any(cells[row] for cells in texts.values()) and (texts or row == len(values) - 1):
             raise KeyError("a row that may be empty")
     return Answers(values, range(line, line + len(values)), texts)
+
+
+def _coded(block: bytes, starts: Ints, ends: Ints, coding: Coding) -> Ints:
+    """Each cell's bytes are taken as one number, so that each spelling is looked up once."""
+    sizes = ends - starts
+    if (longest := sizes.max()) > 8:
+        raise KeyError("a long cell")
+    if longest <= 1:
+        kinds = np.frombuffer(block, np.uint8).take(starts) * sizes.astype(np.uint8)
+        met = {each: each for each in np.flatnonzero(np.bincount(kinds.ravel())).tolist()}
+    else:
+        words = np.ndarray(len(block), "<u8", block + bytes(7), strides=(1,))
+        kinds, distinct = pd.factorize((words[starts] & _MASKS[sizes]).ravel())
+        met = dict(enumerate(distinct.tolist()))
+    codes = np.zeros(max(met) + 1, np.uint8)
+    for kind, word in met.items():
+        codes[kind] = coding[_unquoted(word.to_bytes(8, "little").rstrip(b"\0"))]
+    return codes.take(kinds).view(np.int8).reshape(sizes.shape)
 
 
 def _blocks(table: Table) -> Iterator[bytes]:

@@ -83,10 +83,14 @@ def _is_header(cells: list[str], needed: int) -> bool:
 def _first_scored(rows: list[list[str]]) -> int | None:
     """The first row with a 0, a 1 or crosses, leaving aside titles such as `Form,1`."""
 
+    usual = max(lengths := Counter(map(len, rows)), key=lengths.__getitem__, default=0)
+
     def scored(cells: list[str]) -> bool:
-        return any(binary(c) is not None for c in cells) or {
-            c.strip().lower() for c in cells[1:]
-        } - {""} == {"x"}
+        if len(cells) > usual + 1 and sum(map(is_word, cells)) > len(cells) / 2:
+            return False
+        if any(binary(cell) is not None for cell in cells):
+            return True
+        return {cell.strip().lower() for cell in cells[1:]} - {""} == {"x"}
 
     first, widest = None, 0
     last = next((k for k in reversed(range(len(rows))) if scored(rows[k])), -1)

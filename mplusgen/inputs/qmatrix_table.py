@@ -10,8 +10,6 @@ from mplusgen.inputs.table import TableSource, open_table
 from mplusgen.model.qmatrix import QMatrix
 
 MAX_ATTRIBUTES = 200
-# A few items may well measure more attributes than there are items.
-_PLAUSIBLE_ATTRIBUTES = 4
 
 
 def read_qmatrix(source: TableSource | QMatrix) -> QMatrix:
@@ -22,7 +20,9 @@ def read_qmatrix(source: TableSource | QMatrix) -> QMatrix:
     found = read_item_table(table, lambda cell: _entry(cell) is not None, lambda name: not name)
     items = found.items
     attributes = [name or f"A{n}" for n, name in enumerate(found.headings, 1)]
-    if len(attributes) > max(len(items), _PLAUSIBLE_ATTRIBUTES if table.file else 16):
+    # A few items, or one that is built in memory, may measure more attributes than there are items.
+    plausible = 16 if len(items) == 1 and not table.file else 4
+    if len(attributes) > max(len(items), plausible):
         raise InputError(
             f"{table.name} has {len(items)} rows and {len(attributes)} attribute columns, so it "
             "seems to be transposed. It needs one row per item and one column per attribute."

@@ -167,6 +167,6 @@ def _account(
         parts = [f"{len(present)} item columns ({listed(map(table.heading, present), 3)})"]
         for role, place in roles.items():
             parts.append(f"column {table.heading(place)} as the {role.replace('id', 'ID')}")
-        sheet = f" of the sheet {table.sheet}" * (table.sheet is not None)
+        sheet = f" in the sheet {table.sheet}" * (table.sheet is not None)
         message = f"Used{sheet}: {'; '.join(parts)}. Left out: {listed(left, 20) or 'none'}."
         yield Finding("data-columns", "note", message)

@@ -24,6 +24,7 @@ STATISTICS = (".sav", ".zsav", ".dta", ".sas7bdat")
 UNREAD = (".xls", ".xlsb", ".ods", ".numbers", ".rds", ".rda", ".rdata", ".por", ".xpt")
 NOT_TEXT = (*WORKBOOKS, *STATISTICS, *UNREAD)
 _MAX_CELLS = 100_000_000
+_Q_SHEET = re.compile(r"(?i)q([ _.-]?matri\w+)?")
 _DECIMAL_COMMAS = re.compile(r"\d,\d+ +-?\d+,\d+( |$)")
 
 
@@ -70,8 +71,11 @@ def _has_values(rows: Iterable[list[str]]) -> bool:
     return any(binary(cell) is not None or cell.lower() == "x" for row in rows for cell in row)
 
 
-def workbook_rows(path: Path) -> tuple[str | None, Iterator[Row]]:
-    """The first visible sheet that holds a table, and its title if there are other sheets."""
+def workbook_rows(path: Path, is_q: bool) -> tuple[str | None, Iterator[Row]]:
+    """The first visible sheet that holds a table, and its title if there are other sheets.
+
+    Where one workbook holds the Q-matrix and the responses, a title such as `Q` tells them apart.
+    """
     from openpyxl import load_workbook
 
     content = io.BytesIO(read_bytes(path))
@@ -79,6 +83,7 @@ def workbook_rows(path: Path) -> tuple[str | None, Iterator[Row]]:
         with warnings.catch_warnings(action="ignore"):
             book = load_workbook(content, read_only=True, data_only=True)
             shown = [each for each in book.worksheets if each.sheet_state == "visible"]
+            shown.sort(key=lambda each: bool(_Q_SHEET.fullmatch(each.title)) != is_q)
             sheet = next(filter(_holds_table, shown), shown[0])
             rows = list(_sheet_rows(sheet))
     except Exception:  # a damaged file raises whatever its zip or XML parser does

@@ -99,7 +99,7 @@ def open_table(source: TableSource, purpose: str, headed: bool = False) -> Table
         return replace(_from_frame(statistics_frame(path), path.name), file=path)
     name, sheet, text, delimiter = path.name, None, "", ""
     if suffix in WORKBOOKS:
-        sheet, rows = workbook_rows(path)
+        sheet, rows = workbook_rows(path, is_q=purpose == "Q-matrix")
         name += f" (sheet {sheet})" * (sheet is not None)
     else:
         text = read_text(path).rstrip("\x1a")

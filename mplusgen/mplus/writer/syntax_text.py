@@ -1,10 +1,9 @@
 """Computes everything that the input templates lay out."""
 
 import textwrap
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, compress
+from itertools import compress
 
 import numpy as np
 
@@ -69,34 +68,28 @@ def writable(model: Model) -> Specification:
 
 def refuse_too_large(specification: Specification) -> None:
     q, classes = specification.q, len(specification.profiles)
-    fewer = "Use a hierarchy or fewer attributes"
-    for what, size, limit, way_out in (
-        ("items", len(q.items), MAX_ITEMS, "Use fewer items"),
-        ("attributes", len(q.attributes), _MAX_ATTRIBUTES, "Use fewer attributes"),
-        ("classes", classes, MAX_CLASSES, fewer),
-        ("thresholds (items times classes)", len(q.items) * classes, _MAX_THRESHOLDS, fewer),
-    ):
-        if size > limit:
+
+    def limit(size: int, most: int, what: str, way_out: str) -> None:
+        if size > most:
             raise InputError(
-                f"Mplus syntax is limited to {limit:,} {what}, and this model has {size:,}. "
+                f"Mplus syntax is limited to {most:,} {what}, and this model has {size:,}. Use "
                 f"{way_out}, or fit the model natively."
             )
-    if any(size > _MAX_TERMS for size in accumulate(_terms(specification))):
-        raise InputError(
-            f"Mplus syntax is limited to {_MAX_TERMS:,} terms in its constraints, and this model "
-            "has more. Use fewer interactions (--max-order, a lower --structure) or a hierarchy, "
-            "or fit the model natively."
-        )
+
+    fewer = "a hierarchy or fewer attributes"
+    limit(len(q.items), MAX_ITEMS, "items", "fewer items")
+    limit(len(q.attributes), _MAX_ATTRIBUTES, "attributes", "fewer attributes")
+    limit(classes, MAX_CLASSES, "classes", fewer)
+    limit(len(q.items) * classes, _MAX_THRESHOLDS, "thresholds (items times classes)", fewer)
+    simpler = "fewer interactions (--max-order, a lower --structure) or a hierarchy"
+    limit(_terms(specification), _MAX_TERMS, "terms in its equations", simpler)
 
 
-def _terms(specification: Specification) -> Iterator[int]:
-    """About how many labels each part of MODEL CONSTRAINT holds, the quickest to count first."""
-    designs = Counter(specification.designs).items()
-    yield from (items * int(np.count_nonzero(each.matrix)) for each, items in designs)
-    if specification.structure is not None:
-        yield int(np.count_nonzero(specification.loglinear[1]))
-    if specification.monotone:
-        yield from (items * int(np.count_nonzero(each.rises)) for each, items in designs)
+def _terms(specification: Specification) -> int:
+    """How many terms the equations of MODEL CONSTRAINT add up. Its inequalities grow with them."""
+    of_items = sum(np.count_nonzero(design.matrix) for design in specification.designs)
+    saturated = specification.structure is None
+    return int(of_items + (0 if saturated else np.count_nonzero(specification.loglinear[1])))
 
 
 def syntax_text(
