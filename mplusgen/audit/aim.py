@@ -6,13 +6,14 @@ import numpy as np
 
 from mplusgen.arrays import Ints
 from mplusgen.audit.context import Context, lattice
+from mplusgen.audit.edits import declaring
 from mplusgen.audit.shapes import Classes, Shape, same_span
 from mplusgen.audit.units import Unit
 from mplusgen.model.links import LOG, Link, expit
 from mplusgen.model.rules import ItemDesign, contains
 from mplusgen.model.specification import structure_order
 
-_Q_ENTRY = re.compile(r"!.*Q-?matrix\D{0,12}([01][01, ]*)", re.IGNORECASE)
+_Q_ENTRY = re.compile(r"(?m)^[^!\n]*!.*Q-?matrix\D{0,12}([01][01, ]*)", re.IGNORECASE)
 
 
 class Aim:
@@ -32,14 +33,10 @@ class Aim:
     def commented(self, unit: Unit) -> tuple[int, ...] | None:
         """The attributes that the comment above the item gives it. It only ever breaks a tie."""
         context = self._context
-        starts = [
-            each.statement.start for each in context.program.declared if each.label in unit.own
-        ]
-        if not starts:
+        if not (statements := declaring(context.program, unit.own)):
             return None
-        above = context.source.text[
-            context.source.code.rfind(";", 0, min(starts)) + 1 : min(starts)
-        ]
+        start = statements[0].start
+        above = context.source.text[context.source.code.rfind(";", 0, start) + 1 : start]
         digits = re.findall("[01]", entry[1]) if (entry := _Q_ENTRY.search(above)) else []
         if len(digits) != len(context.meaning.attributes):
             return None

@@ -14,6 +14,7 @@ from mplusgen.inputs.hierarchy_text import read_hierarchy
 from mplusgen.inputs.qmatrix_table import read_qmatrix
 from mplusgen.inputs.spec import Spec
 from mplusgen.model.algebra import CONSTANT, Expander
+from mplusgen.model.expression import Name
 from mplusgen.model.hierarchy import Hierarchy
 from mplusgen.model.links import EMPTY_MEAN
 from mplusgen.model.qmatrix import QMatrix
@@ -61,14 +62,23 @@ class Context:
     def tied(self) -> set[str]:
         """The NEW names that non-linear equations define, such as a Reduced RUM's interactions."""
         definitions = self.resolved.definitions
-        straight, declared = Expander({}), {each.label for each in self.program.declared}
+        straight = Expander({})
         return {
             label
             for label, definition in definitions.items()
-            if label in declared
+            if label in self.program.declarations
             and straight.affine(definition) is None
             and self.full.affine(definition) is None
         }
+
+    @cached_property
+    def tied_to(self) -> dict[str, list[str]]:
+        """For each free label, the tied names that rest on it."""
+        found: dict[str, list[str]] = {}
+        for name in self.tied:
+            for label in self.full.free(Name(name)):
+                found.setdefault(label, []).append(name)
+        return found
 
     @cached_property
     def linear(self) -> Expander:

@@ -34,6 +34,12 @@ def data_faults(context: Context) -> Iterator[Fault]:
             "no-data", "The data file is not here, so NAMES was not checked against it.", "note"
         )
         return
+    yield from _file_faults(context, path)
+
+
+def _file_faults(context: Context, path: Path) -> Iterator[Fault]:
+    setup = context.program.setup
+    names, option = setup.options["VARIABLE", "NAMES"], setup.options["DATA", "FILE"]
     try:
         text = read_text(path)
         if has_header(text, setup):

@@ -17,9 +17,10 @@ from mplusgen.arrays import Floats, Ints
 from mplusgen.audit.aim import Aim
 from mplusgen.audit.candidates import labellings, term_tables
 from mplusgen.audit.context import Context, lattice
+from mplusgen.audit.gathering import gather
 from mplusgen.audit.order import Order, check_order
 from mplusgen.audit.shapes import Classes, Shape, same_span
-from mplusgen.audit.units import REFERENCE, Unit, gather
+from mplusgen.audit.units import REFERENCE, Unit
 from mplusgen.model.algebra import CONSTANT
 from mplusgen.model.links import LOG, Link
 from mplusgen.mplus.syntax.profiles import named_term
@@ -47,11 +48,20 @@ class Reading:
     cost: float = 0.0
     rival: Reading | None = None
 
+    @cached_property
+    def nonlinear(self) -> bool:
+        """Whether some label's equation is not linear on the unit's scale."""
+        return bool(np.isnan(self.table).any())
+
+    @property
+    def active(self) -> set[str]:
+        """The parameters that some class depends on."""
+        return set(compress(self.unit.parameters, np.count_nonzero(self.table, axis=0)))
+
     @property
     def unused(self) -> set[str]:
         """The unit's own parameters that no class depends on."""
-        columns = zip(self.unit.parameters, self.table.T, strict=True)
-        return self.unit.own - {name for name, column in columns if column.any()}
+        return self.unit.own - self.active
 
 
 class Examiner:
@@ -62,13 +72,18 @@ class Examiner:
         self.classes = Classes(profiles, lattice(context.meaning.attributes, profiles)[0])
         self.units = gather(context)
         self.aim = Aim(context, profiles)
+        self.sampled_links: dict[Reading, Link | None] = {}
 
     @cached_property
-    def _as_written(self) -> list[tuple[Unit, Shape]]:
-        return [
-            (unit, self._shape(unit, unit.labels, _table(unit, _distinct(unit.labels)[0]), []))
-            for unit in self.units
-        ]
+    def _as_written(self) -> dict[Unit, tuple[Floats, Shape]]:
+        tables = {unit: _table(unit, list(dict.fromkeys(unit.labels))) for unit in self.units}
+        return {
+            unit: (table, self._shape(unit, unit.labels, table, []))
+            for unit, table in tables.items()
+        }
+
+    def _written_shapes(self) -> Iterator[tuple[Unit, Shape]]:
+        return ((unit, shape) for unit, (_, shape) in self._as_written.items())
 
     def _shape(
         self, unit: Unit, labels: tuple[str, ...], table: Floats, edited: list[str]
@@ -83,7 +98,7 @@ class Examiner:
         """The share of items with an effect that have any order constraint."""
         checks = [
             check_order(unit, shape, set(), monotone=False)
-            for unit, shape in self._as_written
+            for unit, shape in self._written_shapes()
             if unit.item is not None and len(shape.table) > 1 and shape.rank
         ]
         having = [
@@ -100,34 +115,33 @@ class Examiner:
         """The share of Templin-Hoffman names that say what their parameters do."""
         named = sum(named_term(name) is not None for unit in self.units for name in unit.parameters)
         return (
-            1 - sum(len(self._misnamed(*each)) for each in self._as_written) / named
+            1 - sum(len(self._misnamed(*each)) for each in self._written_shapes()) / named
             if named
             else 0.0
         )
 
     @cached_property
     def _has_dino(self) -> bool:
-        return sum(shape.by_any for _, shape in self._as_written) > 1
+        return sum(shape.by_any for _, shape in self._written_shapes()) > 1
 
     def _misnamed(self, unit: Unit, shape: Shape) -> list[str]:
-        profiles, table = self.classes.profiles, shape.table[shape.groups.of_class]
-        found = []
-        for name, column in () if unit.has_ties else zip(unit.parameters, table.T, strict=True):
+        """The Templin-Hoffman names that claim another term than their parameter is."""
+        profiles, found = self.classes.profiles, []
+        for name, column in (
+            () if unit.has_ties else zip(unit.parameters, shape.table.T, strict=True)
+        ):
             term = named_term(name)
-            if (
-                term is None
-                or name in unit.borrowed
-                or (shape.by_any and term and self._has_dino)
-                or not column.any()
-            ):
+            if term is None or name in unit.borrowed or not column.any():
                 continue
-            claimed = (
-                profiles[:, term].all(axis=1) * 1.0
-                if max(term, default=0) < profiles.shape[1]
-                else column + 1
-            )
-            if not np.array_equal(column, claimed - np.take(claimed, -1) * (unit.item is None)):
-                found.append(name)
+            if term and shape.by_any and self._has_dino:
+                continue
+            if max(term, default=0) < profiles.shape[1]:
+                claimed = np.asarray(profiles[:, term].all(axis=1), dtype=float)
+                if np.array_equal(
+                    column[shape.groups.of_class], claimed - claimed[-1] * shape.of_means
+                ):
+                    continue
+            found.append(name)
         return found
 
     def link_of(self, unit: Unit, shape: Shape) -> Link:
@@ -141,7 +155,8 @@ class Examiner:
         )
 
     def order(self, unit: Unit, shape: Shape, monotone: bool) -> Order:
-        tied = set(self.context.tied)
+        bounded = (name for _, form in unit.bounds for name in form)
+        tied = self.context.tied.intersection([*unit.parameters, *bounded])
         if self.link_of(unit, shape) is LOG:
             tied |= set(
                 compress(unit.parameters, np.abs(shape.effects[shape.groups.order > 1]).sum(axis=0))
@@ -149,11 +164,16 @@ class Examiner:
         return check_order(unit, shape, tied, monotone)
 
     def _reading(
-        self, unit: Unit, labels: tuple[str, ...], written: Floats, table: Floats
+        self,
+        unit: Unit,
+        labels: tuple[str, ...],
+        written: Floats,
+        table: Floats,
+        shape: Shape | None = None,
     ) -> Reading:
-        used = _distinct(labels)[0]
-        edited = list(compress(used, (written != table).sum(axis=1) * (table is not written)))
-        shape = self._shape(unit, labels, table, edited)
+        used, differs = list(dict.fromkeys(labels)), written != table
+        edited = [] if table is written else list(compress(used, differs.any(axis=1)))
+        shape = shape or self._shape(unit, labels, table, edited)
         order = None if unit.item is None else self.order(unit, shape, self.monotone)
         reading = Reading(
             unit,
@@ -166,22 +186,21 @@ class Examiner:
             self._misnamed(unit, shape),
             self.aim.is_met(unit, shape, self.link_of(unit, shape)),
         )
-        edits = unit.changes(labels) + len(edited) + 0.001 * float(np.sum(table != written))
+        edits = unit.changes(labels) + len(edited) + 0.001 * int(np.count_nonzero(differs))
         return replace(reading, cost=edits + self._remaining(reading))
 
     def _remaining(self, reading: Reading) -> float:
         """What is still wrong after a mend, counted in edits."""
-        unit, shape = reading.unit, reading.shape
-        active = set(compress(unit.parameters, np.abs(reading.table).sum(axis=0)))
+        unit, shape, active = reading.unit, reading.shape, reading.active
         # Thresholds that are fixed, or are themselves the parameters, have no terms to be usual.
-        bare = all(k in unit.parameters or not any(unit.forms[k] or ()) for k in reading.used)
+        bare = not any(any(unit.forms[k] or ()) for k in set(reading.used) - set(unit.parameters))
         # A Reduced RUM's interactions hold only where they stand in the usual way.
         conventional = any(map(named_term, unit.parameters)) or active & self.context.tied
         unusual = _UNUSUAL if conventional and not unit.has_ties else 0.2
         misnamed = _MISNAMED if self.names_fit >= 0.75 else 0.1
         faults = [
-            _IRREGULAR * (not shape.regular or bool(np.isnan(reading.table).any())),
-            max(unusual * (not shape.usual and not bare), misnamed * bool(reading.misnamed)),
+            _IRREGULAR * (not shape.regular or reading.nonlinear),
+            max(unusual * (not bare and not shape.usual), misnamed * bool(reading.misnamed)),
             _UNINTENDED * (not reading.intended),
             _BORROWED * bool(active & unit.borrowed and shape.rank > 2),
             _BORROWED * min(len(active) - shape.rank, len(active - unit.shared)),
@@ -193,8 +212,8 @@ class Examiner:
         return float(sum(faults))
 
     def as_written(self, unit: Unit) -> Reading:
-        written = _table(unit, _distinct(unit.labels)[0])
-        return self._reading(unit, unit.labels, written, written)
+        written, shape = self._as_written[unit]
+        return self._reading(unit, unit.labels, written, written, shape)
 
     def best(self, unit: Unit) -> Reading:
         best = self.as_written(unit)
@@ -203,32 +222,30 @@ class Examiner:
             return best
         if best.cost < 1 and not best.unused:
             return best
-        defined = [
-            label
-            for label in unit.forms
-            if label not in unit.parameters and label not in unit.foreign
-        ]
-        slots = self.context.program.slots
-        named = [
-            label
-            for label in unit.forms
-            if label == REFERENCE or label in unit.spare or (label in slots and slots[label].named)
-        ]
-        # Where most labels have equations, one without is a slip and no label to hand out.
-        pool = [
-            label
-            for label in named
-            if label not in unit.foreign
-            and (label in defined or 2 * len(defined) <= len(unit.forms))
-        ]
         readings = [best]
         for labels in (
             unit.labels,
-            *labellings(unit, self.classes, pool, self.aim.attributes(unit)),
+            *labellings(unit, self.classes, self._pool(unit), self.aim.attributes(unit)),
         ):
             if unit.changes(labels) < (limit := min(each.cost for each in readings)) + 0.05:
                 readings += self._readings(unit, labels, limit)
         return self._chosen(readings)
+
+    def _is_label(self, unit: Unit, key: str) -> bool:
+        """Whether `key` is a label of the unit's own, which an equation may define."""
+        slot = self.context.program.slots.get(key)
+        return key not in unit.foreign and (key in unit.spare or (slot is not None and slot.named))
+
+    def _pool(self, unit: Unit) -> list[str]:
+        """The labels that a mend may hand out to classes."""
+        defined = unit.forms.keys() - unit.parameters - unit.foreign
+        # Where most labels have equations, one without is a slip and no label to hand out.
+        return [
+            label
+            for label in unit.forms
+            if (label == REFERENCE or self._is_label(unit, label))
+            and (label in defined or 2 * len(defined) <= len(unit.forms))
+        ]
 
     def _chosen(self, readings: list[Reading]) -> Reading:
         least = min(each.cost for each in readings)
@@ -262,14 +279,7 @@ class Examiner:
         by_label[of_class] = terms
         # A term must be the same in all the classes that share a label.
         by_label = np.unique(by_label[:, (by_label[of_class] == terms).all(axis=0)], axis=1)
-        slots = self.context.program.slots
-        editable = np.array(
-            [
-                label not in unit.foreign
-                and (label in unit.spare or (label in slots and slots[label].named))
-                for label in used
-            ]
-        )
+        editable = np.array([self._is_label(unit, label) for label in used])
         for table in term_tables(
             written, by_label, np.array([name in unit.forms for name in unit.parameters]), editable
         ):
@@ -282,9 +292,13 @@ def _distinct(labels: tuple[str, ...]) -> tuple[list[str], Ints]:
 
 
 def _table(unit: Unit, used: list[str]) -> Floats:
-    forms = [unit.forms[label] for label in used]
-    rows = [
-        [np.nan if form is None else form.get(name, 0.0) for name in unit.parameters]
-        for form in forms
-    ]
-    return np.array(rows).reshape(len(used), len(unit.parameters))
+    """Labels by parameters. A label whose equation is not linear has a row of NaN."""
+    column = {name: k for k, name in enumerate(unit.parameters)}
+    table = np.zeros((len(used), len(column)))
+    for row, label in zip(table, used, strict=True):
+        if (form := unit.forms[label]) is None:
+            row[:] = np.nan
+            continue
+        for name in form.keys() & column.keys():
+            row[column[name]] = form[name]
+    return table

@@ -70,8 +70,16 @@ def redeclared(
     return rewritten(source, statement, *([new_text(declared)] if declared else []))
 
 
-def declared_in(program: Program, statement: Statement) -> dict[str, float | None]:
-    return {each.label: each.start for each in program.declared if each.statement is statement}
+def declaring(program: Program, labels: Iterable[str]) -> list[Statement]:
+    """The NEW statements that declare any of `labels`, in their order."""
+    found = {program.declarations[k].statement for k in labels if k in program.declarations}
+    return sorted(found, key=lambda each: each.start)
+
+
+def is_single(statement: Statement) -> bool:
+    """Whether a statement of MODEL mentions one parameter alone."""
+    mentions = statement.node.mentions
+    return len(mentions) == 1 and mentions[0].span.last is None
 
 
 def block_of(program: Program, number: int) -> tuple[Statement, list[Statement]] | None:
@@ -85,42 +93,22 @@ def relabelled(
     """Give a threshold (with no item, a mean) `label`: the place, the new text, the edits."""
     setup, source = program.setup, program.source
     if item is None:
-        slot, name, block = (
-            program.means[latent_class],
-            f"{setup.class_name}#{latent_class + 1}",
-            block_of(program, 0),
-        )
+        name, block = f"{setup.class_name}#{latent_class + 1}", block_of(program, 0)
+        *earlier, slot = program.means[: latent_class + 1]
     else:
-        slot, name, block = (
-            program.thresholds[item][latent_class],
-            f"{setup.items[item]}$1",
-            block_of(program, latent_class + 1),
-        )
-    text = f"[{name}{start_text(slot.start)}] ({label})"
-    own = slot.statement
+        name, block = f"{setup.items[item]}$1", block_of(program, latent_class + 1)
+        *earlier, slot = (row[latent_class] for row in program.thresholds[: item + 1])
+    text, own = f"[{name}{start_text(slot.start)}] ({label})", slot.statement
     if block is None:
         return own, text, []
     heading, body = block
-    if own is not None and any(own is each for each in body):
-        single = len(own.node.mentions) == 1 and own.node.mentions[0].span.last is None
+    if own is not None and own in body:
+        if is_single(own):
+            return own, text, rewritten(source, own, text)
         # The last mention wins, so one member of a list is mended by a line of its own.
-        return (
-            own,
-            text,
-            rewritten(source, own, text) if single else appended(source, body[-1], text),
-        )
-    earlier = (
-        program.means[:latent_class]
-        if item is None
-        else [row[latent_class] for row in program.thresholds[:item]]
-    )
+        return own, text, appended(source, body[-1], text)
     before = next(
-        (
-            s.statement
-            for s in earlier[::-1]
-            if s.statement and any(s.statement is each for each in body)
-        ),
-        heading,
+        (s.statement for s in earlier[::-1] if s.statement and s.statement in body), heading
     )
     return before, text, appended(source, before, text)
 

@@ -8,14 +8,17 @@ import numpy as np
 
 from mplusgen.audit.context import Context
 from mplusgen.audit.diagnosis import Examiner, Reading
-from mplusgen.audit.edits import declared_in, redeclared, relabelled, rewritten, statements_text
+from mplusgen.audit.edits import declaring, redeclared, relabelled, rewritten, statements_text
 from mplusgen.audit.item_faults import anchor, item_name
 from mplusgen.audit.summary import rule_of, rule_title
+from mplusgen.audit.units import Unit
 from mplusgen.errors import listed
 from mplusgen.inputs.hierarchy_text import read_hierarchy
 from mplusgen.model.expression import Name
-from mplusgen.model.rules import digits, rule_named
+from mplusgen.model.qmatrix import QMatrix
+from mplusgen.model.rules import Rule, digits, rule_named
 from mplusgen.model.specification import Specification
+from mplusgen.mplus.syntax.records import Relation
 from mplusgen.mplus.syntax.source import Edit, Fault
 from mplusgen.mplus.writer.start_values import neutral_starts
 from mplusgen.mplus.writer.syntax_text import item_text
@@ -64,35 +67,13 @@ def unit_intention_fault(examiner: Examiner, reading: Reading) -> Fault:
             mend=_REGENERATE,
             tolerated=True,
         )
-    attributes, wanted = context.meaning.attributes, examiner.aim.attributes(unit)
     rule = (
         context.rules[unit.item]
         if context.rules
         else rule_named(rule_of(examiner, reading) or "lcdm")
     )
-    if wanted is None or examiner.aim.measures(unit, reading.shape):
-        code, message = (
-            "wrong-rule",
-            (
-                f"The item is written as {rule_title(examiner, reading)}, but {rule.title} is "
-                "intended."
-            ),
-        )
-    else:
-        found, stated = (
-            listed(attributes[k] for k in each) or "no attribute"
-            for each in (reading.shape.groups.attributes, wanted)
-        )
-        code, message = (
-            "wrong-attributes",
-            f"The item measures {found}, but the Q-matrix gives it {stated}.",
-        )
-    q = context.q if wanted is not None else context.meaning.q
-    assert q is not None
-    if wanted is None:
-        entries = q.entries.copy()
-        entries[unit.item] = np.isin(np.arange(len(attributes)), reading.shape.groups.attributes)
-        q = replace(q, entries=entries)
+    code, message = _difference(examiner, reading, rule)
+    q = _intended_q(examiner, reading)
     specification = Specification(
         q, examiner.classes.hierarchy, (rule,) * len(q.items), None, examiner.monotone
     )
@@ -107,50 +88,70 @@ def unit_intention_fault(examiner: Examiner, reading: Reading) -> Fault:
     )
 
 
+def _difference(examiner: Examiner, reading: Reading, rule: Rule) -> tuple[str, str]:
+    """The code and the message for an item that is not as intended."""
+    wanted = examiner.aim.attributes(reading.unit)
+    if wanted is None or examiner.aim.measures(reading.unit, reading.shape):
+        written = rule_title(examiner, reading)
+        return "wrong-rule", f"The item is written as {written}, but {rule.title} is intended."
+    found, stated = (
+        listed(examiner.context.meaning.attributes[k] for k in each) or "no attribute"
+        for each in (reading.shape.groups.attributes, wanted)
+    )
+    return "wrong-attributes", f"The item measures {found}, but the Q-matrix gives it {stated}."
+
+
+def _intended_q(examiner: Examiner, reading: Reading) -> QMatrix:
+    """The stated Q-matrix, or else the inferred one with this item's row as it is once mended."""
+    context = examiner.context
+    if context.q is not None and examiner.aim.attributes(reading.unit) is not None:
+        return context.q
+    q = context.meaning.q
+    assert q is not None
+    entries = q.entries.copy()
+    entries[reading.unit.item] = np.isin(
+        np.arange(len(q.attributes)), reading.shape.groups.attributes
+    )
+    return replace(q, entries=entries)
+
+
+def _footprint(context: Context, unit: Unit) -> tuple[list[Relation], set[str]]:
+    """The relations that concern a unit, and all the names in them and in it."""
+    free = {name for label in unit.forms for name in context.full.free(Name(label))}
+    free.update(unit.parameters)
+    relations = [
+        each
+        for each in context.program.relations
+        if each.defines in unit.forms or not free.isdisjoint(context.full.free(each.slack))
+    ]
+    names = {name for relation in relations for name in relation.names}
+    return relations, names.union(unit.parameters, unit.forms)
+
+
 def _rewritten_item(
     examiner: Examiner, reading: Reading, specification: Specification
 ) -> tuple[list[str], list[Edit]]:
+    """The item's statements afresh, and the edits, unless those would disturb anything else."""
     context, unit = examiner.context, reading.unit
     program, source, item = context.program, context.source, unit.item or 0
-    design = specification.designs[item]
     text = item_text(specification, item, neutral_starts(specification, item))
     statements = [f"NEW({' '.join(text.new)})", *(each for _, part in text.parts for each in part)]
-    free = {name for label in unit.forms for name in context.full.free(Name(label))} | set(
-        unit.parameters
-    )
-    relations = [
-        r
-        for r in program.relations
-        if set(context.full.free(r.slack)) & free or r.defines in unit.forms
-    ]
-    names = (
-        {name for relation in relations for name in relation.names}
-        | set(unit.parameters)
-        | set(unit.forms)
-    )
+    relations, names = _footprint(context, unit)
     elsewhere = {name.lower() for name in program.known - names}
     fresh = {each.partition("*")[0].lower() for each in (*text.new, *text.labels.values())}
     shared = any(
         other is not unit and names & {*other.parameters, *other.forms} for other in examiner.units
     )
-    if (
-        shared
-        or fresh & elsewhere
-        or not relations
-        or not all(r.statement.alone for r in relations)
-    ):
+    editable = relations and all(each.statement.alone for each in relations)
+    if shared or fresh & elsewhere or not editable:
         return statements, []
     first = relations[0].statement
     edits = [Edit(first.start, first.end, statements_text(statements))]
     edits += [edit for relation in relations[1:] for edit in rewritten(source, relation.statement)]
-    for statement in {
-        each.statement.start: each.statement for each in program.declared if each.label in names
-    }.values():
-        edits += redeclared(
-            source,
-            statement,
-            {k: v for k, v in declared_in(program, statement).items() if k not in names},
-        )
-    for latent_class, cell in enumerate(design.cell_of(examiner.classes.profiles).tolist()):
+    for statement in declaring(program, names):
+        kept = {k: v for k, v in program.declared_by[statement].items() if k not in names}
+        edits += redeclared(source, statement, kept)
+    cells = specification.designs[item].cell_of(examiner.classes.profiles)
+    for latent_class, cell in enumerate(cells.tolist()):
         edits += relabelled(program, item, latent_class, text.labels[cell])[2]
     return statements, edits

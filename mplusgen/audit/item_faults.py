@@ -3,19 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import compress
-from typing import Any
 
 import numpy as np
 
 from mplusgen.arrays import Floats
 from mplusgen.audit.diagnosis import Examiner, Reading
 from mplusgen.audit.edits import appended, at_name, relabelled, rewritten
+from mplusgen.audit.order import Order
 from mplusgen.audit.shapes import same_span
 from mplusgen.audit.units import Unit
 from mplusgen.errors import listed
-from mplusgen.model.algebra import from_affine
+from mplusgen.model.algebra import Affine, from_affine
 from mplusgen.model.expression import minus, render
-from mplusgen.model.formulas import bound, log_odds_against, tidy_sum
+from mplusgen.model.formulas import log_odds_against, tidy_sum
 from mplusgen.model.links import IDENTITY, LOGIT
 from mplusgen.model.rules import digits
 from mplusgen.mplus.syntax.profiles import named_term
@@ -64,7 +64,9 @@ def mend_faults(examiner: Examiner, reading: Reading) -> Iterator[Fault]:
         yield Fault(replace(first, message=first.message + note))
         return
     yield from changes
-    yield from _order_faults(examiner, reading)
+    if reading.order:
+        yield from _order_faults(examiner, unit, reading.order)
+        yield from _spare_order_faults(examiner, reading, reading.order)
     defining = examiner.context.resolved.defining
     for label in unit.spare:
         if label not in reading.used and label in defining:
@@ -87,7 +89,7 @@ def _same_model(examiner: Examiner, mended: Reading) -> bool:
     unit = mended.unit
     written = examiner.as_written(unit)
     # Tied terms are not free, so equal spans say nothing of them.
-    if np.isnan(written.table).any() or examiner.context.tied & set(unit.parameters):
+    if written.nonlinear or examiner.context.tied & set(unit.parameters):
         return False
     identified = written.shape.rank == np.sum(written.table.any(axis=0)) and not written.unused
     sound = set(unit.spare) <= set(written.used) and (
@@ -134,127 +136,89 @@ def _equation(unit: Unit, label: str, row: Floats) -> str:
 
 
 def _equation_faults(examiner: Examiner, reading: Reading) -> Iterator[Fault]:
-    unit, context = reading.unit, examiner.context
+    unit, source, defining = (
+        reading.unit,
+        examiner.context.source,
+        examiner.context.resolved.defining,
+    )
     for label in reading.edited:
-        row, latent_class = reading.table[reading.used.index(label)], reading.labels.index(label)
-        text, form = _equation(unit, label, row), unit.forms[label]
-        details: dict[str, Any] = {
-            "item": item_name(examiner, unit),
-            "latent_class": latent_class + 1,
-            "mend": f"{text};",
-        }
+        position, latent_class = reading.used.index(label), reading.labels.index(label)
+        text = _equation(unit, label, reading.table[position])
         whose = f"{label} (profile {_profile(examiner, latent_class)})"
-        if (relation := context.resolved.defining.get(label)) is None:
-            earlier = [
-                context.resolved.defining[k].statement
-                for k in reading.used[: reading.used.index(label)]
-                if k in context.resolved.defining
-            ]
-            place = earlier[-1] if earlier else anchor(examiner, unit)
+        if label in defining:
+            wanted = dict(zip(unit.parameters, reading.table[position], strict=True))
+            code, problem, culprit = _term_mistakes(unit.forms[label], wanted)
+            code = "wrong-class-mean" if unit.item is None else code
+            place = at_name(source, defining[label].statement, culprit)
+            message, edits = f"The equation of {whose} {problem}.", rewritten(source, place, text)
+        else:
+            earlier = [defining[k].statement for k in reading.used[:position] if k in defining]
+            code, place = "missing-equation", earlier[-1] if earlier else anchor(examiner, unit)
             message = f"{whose} has no equation, so it is estimated freely."
-            yield place.fault(
-                "missing-equation", message, edits=appended(context.source, place, text), **details
-            )
-            continue
-        wanted = dict(zip(unit.parameters, row, strict=True))
-        differing = {
-            name: (form or {}).get(name, 0.0)
-            for name in wanted
-            if (form or {}).get(name, 0.0) != wanted[name]
-        }
-        kinds = {
-            "wrong-sign": [name for name, was in differing.items() if was == -wanted[name]],
-            "missing-term": [name for name, was in differing.items() if not was],
-            "extra-term": [name for name, was in differing.items() if was and was != -wanted[name]],
-        }
-        words = {
-            "wrong-sign": "has the wrong sign on",
-            "missing-term": "lacks",
-            "extra-term": "has one term too many in",
-        }
-        found = {code: names for code, names in kinds.items() if names and form is not None}
-        code = (
-            "wrong-class-mean"
-            if unit.item is None
-            else next(iter(found))
-            if len(found) == 1
-            else "wrong-term"
-        )
-        problem = " and ".join(f"{words[kind]} {listed(names)}" for kind, names in found.items())
-        statement = at_name(
-            context.source,
-            relation.statement,
-            next(iter(kinds["extra-term"] + kinds["wrong-sign"]), None),
-        )
-        message = f"The equation of {whose} {problem or 'is not of the form of the others'}."
-        yield statement.fault(
-            code, message, edits=rewritten(context.source, statement, text), **details
+            edits = appended(source, place, text)
+        item = item_name(examiner, unit)
+        yield place.fault(
+            code, message, item=item, latent_class=latent_class + 1, mend=f"{text};", edits=edits
         )
 
 
-def _order_faults(examiner: Examiner, reading: Reading) -> Iterator[Fault]:
-    order, unit, source = reading.order, reading.unit, examiner.context.source
-    if order is None:
-        return
-    item = item_name(examiner, unit)
+def _term_mistakes(form: Affine | None, wanted: Affine) -> tuple[str, str, str | None]:
+    """The finding's code, its words, and a name in the equation that is to blame."""
+    differing = {k: was for k in wanted if (was := (form or {}).get(k, 0.0)) != wanted[k]}
+    negated = [name for name, was in differing.items() if was == -wanted[name]]
+    missing = [name for name, was in differing.items() if not was]
+    extra = [name for name, was in differing.items() if was and name not in negated]
+    kinds = [
+        ("wrong-sign", "has the wrong sign on", negated),
+        ("missing-term", "lacks", missing),
+        ("extra-term", "has one term too many in", extra),
+    ]
+    found = {code: f"{words} {listed(names)}" for code, words, names in kinds if names}
+    if form is None or not found:
+        return "wrong-term", "is not of the form of the others", None
+    code = next(iter(found)) if len(found) == 1 else "wrong-term"
+    return code, " and ".join(found.values()), next(iter(extra + negated), None)
 
-    def text(row: Floats) -> str:
-        return str(bound(order.columns[:-1], row[:-1], row[-1]))
 
+def _order_faults(examiner: Examiner, unit: Unit, order: Order) -> Iterator[Fault]:
+    """Inequalities that are mistyped or missing."""
+    item, source = item_name(examiner, unit), examiner.context.source
     for relation, row, reverse in order.replaced:
-        code = "reversed-constraint" if reverse else "wrong-constraint"
-        message = (
-            "This inequality points the wrong way."
-            if reverse
-            else (
+        text, statement = order.text(row), relation.statement
+        code, message = "reversed-constraint", "This inequality points the wrong way."
+        if not reverse:
+            code = "wrong-constraint"
+            message = (
                 "This is not the constraint that keeps the item's probabilities in order: "
-                f"{text(row)} is missing."
+                f"{text} is missing."
             )
-        )
-        statement = relation.statement
-        yield statement.fault(
-            code,
-            message,
-            item=item,
-            mend=f"{text(row)};",
-            edits=rewritten(source, statement, text(row)),
-        )
-    if order.missing:
-        texts = [text(row) for row in order.missing]
+        edits = rewritten(source, statement, text)
+        yield statement.fault(code, message, item=item, mend=f"{text};", edits=edits)
+    if texts := [order.text(row) for row in order.missing]:
         place = anchor(examiner, unit, last=True)
         message = (
             f"The item lacks {listed(texts)}, so mastering an attribute may lower the chance of a "
             "right answer."
         )
-        yield place.fault(
-            "missing-constraint",
-            message,
-            item=item,
-            mend=" ".join(f"{t};" for t in texts),
-            edits=appended(source, place, *texts),
-        )
-    unwanted = (
-        order.kept if examiner.context.monotone is False and examiner.ordered_share < 0.5 else []
-    )
+        mend, edits = " ".join(f"{t};" for t in texts), appended(source, place, *texts)
+        yield place.fault("missing-constraint", message, item=item, mend=mend, edits=edits)
+
+
+def _spare_order_faults(examiner: Examiner, reading: Reading, order: Order) -> Iterator[Fault]:
+    """Inequalities that should go."""
+    context, unit, item = examiner.context, reading.unit, item_name(examiner, reading.unit)
+    unwanted = order.kept if context.monotone is False and examiner.ordered_share < 0.5 else []
     curved = unit.curved if examiner.link_of(unit, reading.shape) is LOGIT else []
+    message = "The model's order does not call for this inequality, and it restricts the estimates."
     for relation in [*order.needless, *unwanted, *curved]:
-        message = (
-            "The model's order does not call for this inequality, and it restricts the estimates."
-        )
+        edits = rewritten(context.source, relation.statement)
         yield relation.statement.fault(
-            "needless-constraint",
-            message,
-            item=item,
-            mend="Remove it.",
-            edits=rewritten(source, relation.statement),
+            "needless-constraint", message, item=item, mend="Remove it.", edits=edits
         )
+    message = "The other inequalities already imply this one."
     for relation in (each for each in order.redundant if not unit.shared & set(each.names)):
         yield relation.statement.fault(
-            "redundant-constraint",
-            "The other inequalities already imply this one.",
-            "warning",
-            item=item,
-            mend="Remove it.",
+            "redundant-constraint", message, "warning", item=item, mend="Remove it."
         )
 
 
@@ -279,4 +243,20 @@ def naming_faults(examiner: Examiner, reading: Reading) -> Iterator[Fault]:
     mend = "Rename them, and read their estimates accordingly. The model itself is sound."
     yield min(uses, key=lambda each: each.start, default=anchor(examiner, unit)).fault(
         "misleading-name", message, "warning", item=item_name(examiner, unit), mend=mend
+    )
+
+
+def unchecked(examiner: Examiner, reading: Reading) -> Fault:
+    """For equations that follow no known rule, and that no small edit would make follow one."""
+    what = (
+        "class means follow no log-linear model"
+        if reading.unit.item is None
+        else "item's thresholds follow no known rule"
+    )
+    return anchor(examiner, reading.unit).fault(
+        "unknown-rule",
+        f"The {what}, and no small edit would make them. They were not checked further.",
+        "warning" if examiner.context.rules is None else "error",
+        item=item_name(examiner, reading.unit),
+        mend="Compare them with what `mplusgen generate` writes.",
     )

@@ -1,6 +1,6 @@
 """Holds an item's inequalities to the order that its terms call for, by what they imply."""
 
-from collections.abc import Iterable
+from collections import Counter
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,6 +10,7 @@ from mplusgen.audit.shapes import Shape
 from mplusgen.audit.units import Unit
 from mplusgen.estimation.projection import in_cone
 from mplusgen.model.algebra import CONSTANT
+from mplusgen.model.formulas import bound
 from mplusgen.model.links import IDENTITY
 from mplusgen.mplus.syntax.records import Relation
 
@@ -34,6 +35,9 @@ class Order:
     needless: list[Relation] = field(default_factory=list)
     redundant: list[Relation] = field(default_factory=list)
 
+    def text(self, row: Floats) -> str:
+        return str(bound(self.columns[:-1], row[:-1], row[-1]))
+
     @property
     def cost(self) -> float:
         return (
@@ -42,59 +46,84 @@ class Order:
 
 
 def _key(row: Floats) -> Key:
-    return tuple((np.round(row / (np.abs(row[:-1]).max(initial=0.0) or 1.0), 7) + 0.0).tolist())
+    entries = row.tolist()
+    size = max(map(abs, entries[:-1]), default=0.0) or 1.0
+    return tuple([round(each / size, 7) if each else 0.0 for each in entries])
 
 
-def _distinct(rows: Iterable[Floats]) -> dict[Key, Floats]:
-    return {_key(row): row for row in rows if row[:-1].any()}
+def _distinct(rows: Floats) -> dict[Key, Floats]:
+    return {_key(row): row for row in rows[rows[:, :-1].any(axis=1)]}
+
+
+@dataclass(frozen=True)
+class _Called:
+    """The rows that an item calls for. `ranges` keep probabilities within 0 and 1."""
+
+    rises: dict[Key, Floats]
+    required: dict[Key, Floats]
+    ranges: dict[Key, Floats]
+
+    @property
+    def allowed(self) -> dict[Key, Floats]:
+        return self.rises | self.ranges
 
 
 def check_order(unit: Unit, shape: Shape, tied: set[str], monotone: bool) -> Order:
     """Without `monotone`, no constraint is missed."""
-    others = [
-        name for _, form in unit.bounds for name in form if name and name not in unit.parameters
-    ]
-    columns = [*unit.parameters, *dict.fromkeys(others), CONSTANT]
+    bounded = (name for _, form in unit.bounds for name in form if name)
+    columns = [*dict.fromkeys([*unit.parameters, *bounded]), CONSTANT]
+    called = _called_for(unit, shape, columns, tied)
+    written = _written(unit, columns, called.allowed)
+    keys = [_key(row) for _, row in written]
+    kept = [each for (each, _), key in zip(written, keys, strict=True) if key in called.rises]
+    order, distinct = Order(columns, kept), set(keys)
+    complete = not monotone or distinct >= called.required.keys()
+    if complete and len(distinct) == len(keys) and distinct <= called.allowed.keys():
+        return order
+    return _explained(order, written, called, monotone)
+
+
+def _called_for(unit: Unit, shape: Shape, columns: list[str], tied: set[str]) -> _Called:
     table = np.zeros((len(shape.table), len(columns)))
     table[:, : len(unit.parameters)], table[:, -1] = shape.table, shape.constants
-    one = np.eye(len(columns))[-1]
     lower, upper = shape.groups.steps.T
     rises = _distinct(table[upper] - table[lower])
     # A Reduced RUM's interactions keep the order by their own equations.
     follows = [k for k, name in enumerate(columns) if name in tied]
-    required = {key: row for key, row in rises.items() if not row[follows].any()}
-    ranges = _distinct([*table, *(one - table)]) if unit.link is IDENTITY else {}
-    allowed = rises | ranges
+    required = {key: row for key, row in rises.items() if not any(key[k] for k in follows)}
+    if unit.link is not IDENTITY:
+        return _Called(rises, required, {})
+    return _Called(rises, required, _distinct(np.vstack([table, _one(columns) - table])))
 
-    written = _written(unit, columns, allowed)
-    keys = [_key(row) for _, row in written]
-    order = Order(columns, kept=[relation for relation, row in written if _key(row) in rises])
-    if len(set(keys)) == len(keys) and allowed.keys() >= set(keys) >= (
-        required.keys() if monotone else set()
-    ):
-        return order
 
+def _one(columns: list[str]) -> Floats:
+    return np.append(np.zeros(len(columns) - 1), 1.0)
+
+
+def _explained(
+    order: Order, written: list[tuple[Relation, Floats]], called: _Called, monotone: bool
+) -> Order:
+    """Fills in `order` where the inequalities are not simply those called for."""
+    keys, allowed, one = (
+        Counter(_key(row) for _, row in written),
+        called.allowed,
+        _one(order.columns),
+    )
     cone = np.array([one, *allowed.values()])
     sound = {r: row for r, row in written if _key(row) in allowed or in_cone(row, cone)}
     have = [one, *sound.values()]
-    for key, row in sorted(required.items(), key=lambda each: np.count_nonzero(each[1])):
+    for key, row in sorted(called.required.items(), key=lambda each: np.count_nonzero(each[1])):
         if key not in keys and not in_cone(row, np.array(have)):
             order.missing.append(row)
             have.append(row)
-    optional = [] if order.missing else [row for key, row in ranges.items() if key not in keys]
+    optional = [] if order.missing else [row for k, row in called.ranges.items() if k not in keys]
     for relation, row in written:
         if relation not in sound:
-            _pair_wrong(
-                order,
-                relation,
-                row,
-                order.missing if order.missing and (monotone or _key(-row) in rises) else optional,
-            )
+            for_missing = order.missing and (monotone or _key(-row) in called.rises)
+            _pair_wrong(order, relation, row, order.missing if for_missing else optional)
     if not monotone:
         return replace(order, missing=[])
-    _pair_spare(
-        order, sound, have, {key for key in keys if key in allowed and keys.count(key) == 1}
-    )
+    _pair_spare(order, sound, have, {key for key, n in keys.items() if key in allowed and n == 1})
     return order
 
 
@@ -104,12 +133,14 @@ def _written(
     found = []
     for relation, form in unit.bounds:
         row = np.array([form.get(name, 0.0) for name in columns])
-        size = np.abs(row[:-1]).max(initial=0.0)
-        if _key(row) not in allowed and abs(row[-1]) <= _MARGIN * size:
+        size = max((abs(each) for name, each in form.items() if name), default=0.0)
+        if 0 < abs(row[-1]) <= _MARGIN * size and _key(row) not in allowed:
             row[-1] = 0.0
         # An inequality on another item's terms alone is that item's to answer for.
-        lent = form.keys() - {CONSTANT} <= unit.borrowed and _key(row) not in allowed
-        if (unit.link is IDENTITY or row[-1] < _LOOSE * size) and not (lent and unit.borrowed):
+        lent = (
+            unit.borrowed and form.keys() - {CONSTANT} <= unit.borrowed and _key(row) not in allowed
+        )
+        if (unit.link is IDENTITY or row[-1] < _LOOSE * size) and not lent:
             found.append((relation, row))
     return found
 

@@ -1,12 +1,13 @@
 """Parameters that nothing determines, and start values that break a constraint."""
 
 from collections.abc import Iterator
+from itertools import compress
 
 import numpy as np
 
 from mplusgen.arrays import Floats
 from mplusgen.audit.context import Context
-from mplusgen.audit.edits import at_name, declared_in, new_text, redeclared, rewritten
+from mplusgen.audit.edits import at_name, declaring, new_text, redeclared, rewritten
 from mplusgen.errors import ModelError, listed
 from mplusgen.estimation.boundary import split_space
 from mplusgen.model.blocks import Block, EquationBlock, FreeClasses
@@ -27,15 +28,17 @@ def parameter_faults(context: Context) -> Iterator[Fault]:
     except ModelError as error:
         yield program.document.headings["MODEL CONSTRAINT"].fault("undefined-equation", str(error))
         return
+    blocks = [b for b in model.blocks if len(b.parameters) and not isinstance(b, FreeClasses)]
+    jacobians = [_jacobian(model, block) for block in blocks]
     idle = [
         model.labels[k]
-        for block in model.blocks
-        for k in block.parameters[~_jacobian(model, block).any(axis=0)]
+        for block, jacobian in zip(blocks, jacobians, strict=True)
+        for k in block.parameters[~jacobian.any(axis=0)]
     ]
-    yield from _unused(context, idle)
-    for block in model.blocks:
-        if len(block.parameters) and len(block.cells) and not isinstance(block, FreeClasses):
-            yield from list(_unidentified(context, model, block)) or _bad_starts(
+    yield from _unused(context, set(idle))
+    for block, jacobian in zip(blocks, jacobians, strict=True):
+        if len(block.cells):
+            yield from _unidentified(context, model, block, jacobian) or _bad_starts(
                 context, model, block
             )
 
@@ -56,26 +59,20 @@ def _jacobian(model: Model, block: Block) -> Floats:
 
 def _declaration(context: Context, label: str) -> Statement:
     program = context.program
-    found = (
-        next((each.statement for each in program.declared if each.label == label), None)
-        or program.slots[label].statement
-    )
+    found = (program.declarations.get(label) or program.slots[label]).statement
     return at_name(context.source, found or program.setup.options["VARIABLE", "CLASSES"], label)
 
 
-def _unused(context: Context, labels: list[str]) -> Iterator[Fault]:
+def _unused(context: Context, labels: set[str]) -> Iterator[Fault]:
     program, source = context.program, context.source
-    statements = {
-        each.statement.start: each.statement for each in program.declared if each.label in labels
-    }
-    for statement in statements.values():
-        declared = declared_in(program, statement)
+    for statement in declaring(program, labels):
+        declared = program.declared_by[statement]
         own = [label for label in declared if label in labels]
-        relations = [relation for relation in program.relations if set(own) & set(relation.names)]
+        relations = dict.fromkeys(each for label in own for each in program.uses.get(label, []))
         edits: list[Edit] = []
         if all(relation.operator != "=" for relation in relations):
             edits = redeclared(
-                source, statement, {k: v for k, v in declared.items() if k not in own}
+                source, statement, {k: v for k, v in declared.items() if k not in labels}
             )
             edits += [edit for each in relations for edit in rewritten(source, each.statement)]
         message = f"No threshold or class mean depends on {listed(own)}, so it is not identified."
@@ -85,64 +82,47 @@ def _unused(context: Context, labels: list[str]) -> Iterator[Fault]:
         )
 
 
-def _unidentified(context: Context, model: Model, block: Block) -> Iterator[Fault]:
-    jacobian = _jacobian(model, block)
-    used = np.flatnonzero(np.abs(jacobian).sum(axis=0))
+def _unidentified(context: Context, model: Model, block: Block, jacobian: Floats) -> list[Fault]:
+    used = np.flatnonzero(jacobian.any(axis=0))
     flat = split_space(jacobian[:, used], np.eye(len(used)))[1]
-    if tangled := [
-        model.parameters[k] for k in block.parameters[used[np.abs(flat).sum(axis=1) > 1e-6]]
-    ]:
-        message = (
-            f"{listed(each.label for each in tangled)} are not identified: the model depends on too"
-            " few combinations of them."
-        )
-        place = _declaration(context, tangled[-1].label)
-        yield place.fault(
-            "unidentified",
-            message,
-            item=tangled[-1].item,
-            mend=f"Remove or fix {flat.shape[1]} of them.",
-        )
+    tangled = [model.parameters[k] for k in block.parameters[used[np.abs(flat).sum(axis=1) > 1e-6]]]
+    if not tangled:
+        return []
+    message = (
+        f"{listed(each.label for each in tangled)} are not identified: the model depends on too"
+        " few combinations of them."
+    )
+    place, mend = (
+        _declaration(context, tangled[-1].label),
+        f"Remove or fix {flat.shape[1]} of them.",
+    )
+    return [place.fault("unidentified", message, item=tangled[-1].item, mend=mend)]
 
 
 def _bad_starts(context: Context, model: Model, block: Block) -> list[Fault]:
     parameters = [model.parameters[k] for k in block.parameters]
-    program = context.program
-    new = {each.label for each in program.declared}
-    if any(each.start is None and each.label not in new for each in parameters) and all(
-        each.start is None for each in parameters
-    ):
+    given = np.array([each.start is not None for each in parameters])
+    new = np.array([each.label in context.program.declarations for each in parameters])
+    if not given.any() and not new.all():
         return []
     values = np.array([0.5 if each.start is None else each.start for each in parameters])
-    known = np.array([each.start is not None or each.label in new for each in parameters])
-    given = np.array([each.start is not None for each in parameters])
-    rows = np.nan_to_num(block.jacobians(values)[1], nan=1.0) != 0
-    broken = (block.slack(values) <= 0) & ~rows[:, ~known].any(axis=1) & rows[:, given].any(axis=1)
-    undefined = not np.isfinite(block.logits(values)).all()
+    broken, undefined = block.slack(values) <= 0, not np.isfinite(block.logits(values)).all()
+    involved = np.ones(len(values), dtype=bool)
+    if broken.any():
+        rows = np.nan_to_num(block.jacobians(values)[1], nan=1.0) != 0
+        # Mplus starts a threshold from the data, so we cannot judge an inequality on one.
+        broken &= ~rows[:, ~given & ~new].any(axis=1) & rows[:, given].any(axis=1)
+        involved = rows[broken].any(axis=0) & given if broken.any() else involved
     if not broken.any() and not undefined:
         return []
-    involved = (
-        rows[broken].any(axis=0) & given if broken.any() else np.ones(len(values), dtype=bool)
-    )
-    labels = [each.label for each, hit in zip(parameters, involved, strict=True) if hit]
+    labels = [each.label for each in compress(parameters, involved)]
     what = "leave a logarithm or root undefined" if undefined else "break an inequality"
-    message = f"The start values of {listed(labels)} {what}" + (
-        "." if given.all() else " (the default is 0.5)."
-    )
-    starts = block_starts(model, block, None)
-    mend, edits = "Give start values that satisfy every inequality strictly.", []
-    if starts is not None and all(each.label in new for each in parameters):
-        better = dict(zip((each.label for each in parameters), starts.tolist(), strict=True))
-        for statement in {
-            d.statement.start: d.statement for d in program.declared if d.label in better
-        }.values():
-            declared = {k: better.get(k, v) for k, v in declared_in(program, statement).items()}
-            mend = f"{new_text(declared)};"
-            edits += redeclared(context.source, statement, declared)
+    default = "" if given.all() else " (the default is 0.5)"
+    mend, edits = _better_starts(context, model, block)
     return [
         _declaration(context, labels[-1]).fault(
             "bad-start",
-            message,
+            f"The start values of {listed(labels)} {what}{default}.",
             "error" if given.any() else "warning",
             item=parameters[0].item,
             mend=mend,
@@ -150,3 +130,17 @@ def _bad_starts(context: Context, model: Model, block: Block) -> list[Fault]:
             tolerated=True,
         )
     ]
+
+
+def _better_starts(context: Context, model: Model, block: Block) -> tuple[str, list[Edit]]:
+    """What to write, and the edits that write it, where NEW declares all the block's names."""
+    program, labels = context.program, [model.labels[k] for k in block.parameters]
+    mend, edits = "Give start values that satisfy every inequality strictly.", list[Edit]()
+    starts = block_starts(model, block, None)
+    if starts is not None and all(label in program.declarations for label in labels):
+        better = dict(zip(labels, starts.tolist(), strict=True))
+        for statement in declaring(program, labels):
+            declared = {k: better.get(k, v) for k, v in program.declared_by[statement].items()}
+            mend = f"{new_text(declared)};"
+            edits += redeclared(context.source, statement, declared)
+    return mend, edits

@@ -8,7 +8,7 @@ import numpy as np
 from mplusgen.arrays import Floats
 from mplusgen.audit.diagnosis import Examiner, Reading
 from mplusgen.audit.edits import appended, rewritten
-from mplusgen.audit.item_faults import anchor, item_name
+from mplusgen.audit.item_faults import anchor, item_name, unchecked
 from mplusgen.model.algebra import evaluate
 from mplusgen.model.expression import Expr, Name, inline, minus, names, render
 from mplusgen.model.formulas import Bound, formulas
@@ -24,6 +24,12 @@ _DRAWS = 400
 
 def sampled_link(examiner: Examiner, reading: Reading) -> Link | None:
     """The scale on which the item, as written, has just one effect for each attribute."""
+    if reading not in examiner.sampled_links:
+        examiner.sampled_links[reading] = _sampled_link(examiner, reading)
+    return examiner.sampled_links[reading]
+
+
+def _sampled_link(examiner: Examiner, reading: Reading) -> Link | None:
     context = examiner.context
     logits: list[Expr] = [minus(Name(label)) for label in reading.used]
     if not all(label in context.program.slots for label in reading.used):
@@ -93,12 +99,15 @@ class _Comparison:
             evaluate([expression], values, self._context.resolved.definitions)[0], _DRAWS
         )
 
+    def _equals(self, values: Floats, label: str) -> bool:
+        theirs, ours = values[self._inside], self._true[label][self._inside]
+        return bool(np.all(np.abs(theirs - ours) <= 1e-7 * (1 + np.abs(ours))))
+
     def _agrees(self, name: str, label: str, trial: Mapping[str, Floats] | None = None) -> bool:
         """Whether their equation for `name` gives our `label`."""
-        if name not in self._defining:
-            return False
-        theirs, ours = self._value(self._defining[name].right, trial), self._true[label]
-        return bool(np.allclose(theirs[self._inside], ours[self._inside], rtol=1e-7, atol=1e-7))
+        return name in self._defining and self._equals(
+            self._value(self._defining[name].right, trial), label
+        )
 
     @property
     def wrong(self) -> list[str]:
@@ -124,50 +133,42 @@ class _Comparison:
 
     def helper_faults(self) -> Iterator[Fault]:
         """The names beside the terms: r*, π* and any others that the interactions build on."""
-        context, defining = self._context, self._defining
-        terms = set(self._theirs.values())
-        aside = [
+        context, terms = self._context, set(self._theirs.values())
+        aside = {name for term in terms for name in context.tied_to.get(term, [])} - terms
+        equations = (self._defining[name] for name in aside if name in self._defining)
+        for equation in sorted(equations, key=lambda each: (each.statement.start, each.defines)):
+            values = self._value(equation.right)
+            if not any(self._equals(values, label) for label in self._helpers):
+                yield from self._odd_helper(equation.defines or "", equation.statement)
+
+    def _odd_helper(self, name: str, statement: Statement) -> Iterator[Fault]:
+        defining = self._defining
+        users = [
             k
-            for k in defining
-            if k in context.tied - terms and terms & set(context.full.free(Name(k)))
+            for k in self._interactions
+            if self._theirs[k] in defining and name in names(defining[self._theirs[k]].right)
         ]
-        for name in aside:
-            if any(self._agrees(name, label) for label in self._helpers):
-                continue
-            users = [
-                k
-                for k in self._interactions
-                if self._theirs[k] in defining and name in names(defining[self._theirs[k]].right)
-            ]
-            fixes = (
-                h
-                for h in self._helpers
-                if all(self._agrees(self._theirs[k], k, {name: self._true[h]}) for k in users)
+        fixes = (
+            h
+            for h in self._helpers
+            if all(self._agrees(self._theirs[k], k, {name: self._true[h]}) for k in users)
+        )
+        if set(users) & set(self.wrong) and (fix := next(fixes, None)):
+            self._given[name] = self._true[fix]
+            message = (
+                f"{name} is not an r*, so the interactions that use it are not the Reduced RUM's."
             )
-            if set(users) & set(self.wrong) and (fix := next(fixes, None)):
-                self._given[name] = self._true[fix]
-                message = (
-                    f"{name} is not an r*, so the interactions that use it are not the Reduced "
-                    "RUM's."
-                )
-                yield self._fault(
-                    defining[name].statement,
-                    "wrong-interaction",
-                    message,
-                    f"{name}={render(self._in_their_names(self._helpers[fix]))}",
-                )
-            elif not users and re.match(r"(pi|r)(star)?_?[0-9]", name, re.IGNORECASE):
-                message = (
-                    f"{name} is neither the item's pi* nor an r*. The model is the same, but this "
-                    "misleads."
-                )
-                yield defining[name].statement.fault(
-                    "misleading-name",
-                    message,
-                    "warning",
-                    item=item_name(self._examiner, self._unit),
-                    mend="Correct its equation.",
-                )
+            text = f"{name}={render(self._in_their_names(self._helpers[fix]))}"
+            yield self._fault(statement, "wrong-interaction", message, text)
+        elif not users and re.match(r"(pi|r)(star)?_?[0-9]", name, re.IGNORECASE):
+            message = (
+                f"{name} is neither the item's pi* nor an r*. The model is the same, but this "
+                "misleads."
+            )
+            item = item_name(self._examiner, self._unit)
+            yield statement.fault(
+                "misleading-name", message, "warning", item=item, mend="Correct its equation."
+            )
 
     def interaction_faults(self) -> Iterator[Fault]:
         for label in self.wrong:
@@ -215,22 +216,6 @@ class _Comparison:
                 text,
                 absent=True,
             )
-
-
-def unchecked(examiner: Examiner, reading: Reading) -> Fault:
-    """For equations that follow no known rule, and that no small edit would make follow one."""
-    what = (
-        "class means follow no log-linear model"
-        if reading.unit.item is None
-        else "item's thresholds follow no known rule"
-    )
-    return anchor(examiner, reading.unit).fault(
-        "unknown-rule",
-        f"The {what}, and no small edit would make them. They were not checked further.",
-        "warning" if examiner.context.rules is None else "error",
-        item=item_name(examiner, reading.unit),
-        mend="Compare them with what `mplusgen generate` writes.",
-    )
 
 
 def is_reduced_rum(examiner: Examiner, reading: Reading) -> bool:

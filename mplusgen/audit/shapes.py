@@ -90,7 +90,10 @@ class Classes:
 
 
 def rank(matrix: Floats) -> int:
-    return int(np.linalg.matrix_rank(matrix, tol=1e-7)) if matrix.size else 0
+    nonzero = np.abs(matrix) > 1e-7
+    if np.count_nonzero(nonzero) == np.count_nonzero(nonzero.any(axis=1)):
+        return int(np.count_nonzero(nonzero.any(axis=0)))  # no row has two entries
+    return int(np.linalg.matrix_rank(matrix, tol=1e-7))
 
 
 def same_span(a: Floats, b: Floats) -> bool:
@@ -135,22 +138,27 @@ class Shape:
 
     @cached_property
     def rank(self) -> int:
-        return rank(self.effects)
+        # With a reference class, means have the rank of their table, which is cheaper to find.
+        referenced = self.of_means and not self.table.any(axis=1).all()
+        return rank(self.table if referenced else self.effects)
+
+    @property
+    def saturated(self) -> bool:
+        return self.rank == len(self.table) - self.of_means
 
     @cached_property
     def by_any(self) -> bool:
         """Whether mastering any one attribute has the whole effect, as in DINO."""
+        if self.of_means or np.count_nonzero(self.groups.order == 1) < 2:
+            return False
         masters = np.column_stack([self.table, self.constants])[self.groups.any]
-        return (
-            not self.of_means
-            and np.sum(self.groups.order == 1) > 1
-            and len(masters) > 1
-            and bool(np.all(masters == masters[0]))
-        )
+        return bool(np.all(masters == masters[0]))
 
     @cached_property
     def regular(self) -> bool:
         """Whether this is an LCDM with some terms left out or held equal, DINO, or guess = slip."""
+        if self.saturated:
+            return True
         tied = {
             (order, row.tobytes())
             for order, row in zip(self.groups.order, self.effects, strict=True)
@@ -167,7 +175,7 @@ class Shape:
             if self.by_any
             else self.effects
         )
-        simple = np.isin(effects, (0, 1)).all() and effects.sum(axis=0).max(initial=0) <= 1
+        simple = np.all((effects == 0) | (effects == 1)) and effects.sum(axis=0).max(initial=0) <= 1
         return bool(
             simple and effects.sum(axis=1).max() <= 1 and (self.of_means or effects[0].any())
         )
@@ -178,20 +186,23 @@ class Shape:
         return np.column_stack([table, np.ones(len(table))]) if self.of_means else table
 
     @property
+    def complete_order(self) -> int:
+        """The order up to which every term is present, with none above it; else 0."""
+        order, present = self.groups.order[self.of_means :], self.present[self.of_means :]
+        highest = int(order[present].max(initial=0))
+        return highest * np.array_equal(present, order <= highest)
+
+    @property
     def rule(self) -> str | None:
         """The item's rule on the logit scale, or None for a reduced LCDM with no name."""
-        groups, present = self.groups, self.present
-        if present.all() and self.rank == len(present):
+        if self.saturated:
             return "lcdm"
         if self.by_any:
             return "dino"
-        if self.rank == 2 and present.sum() == 2 and present[-1]:
+        if self.rank != self.present.sum():
+            return None
+        if self.rank == 2 and self.present[-1]:
             return "dina"
-        highest = int(groups.order[present].max(initial=0))
-        if (
-            highest
-            and self.rank == present.sum()
-            and np.array_equal(present, groups.order <= highest)
-        ):
-            return "crum" if highest == 1 else f"lcdm:{highest}"
+        if order := self.complete_order:
+            return "crum" if order == 1 else f"lcdm:{order}"
         return None

@@ -17,6 +17,7 @@ from mplusgen.mplus.syntax.setup import Setup
 
 MAX_FIELDS = 100_000
 _LONG_FORMAT = f"A FORMAT may have at most {MAX_FIELDS:,} fields. Check its repeat counts."
+_NUMBER = re.compile(r"[+-]?([0-9]++\.?[0-9]*|\.[0-9]+)([eEdD][+-]?[0-9]+)?")
 _DESCRIPTOR = re.compile(
     r"([0-9]{0,18})[FIEG]([0-9]{1,3})(?:\.([0-9]{1,2}))?|([0-9]{0,9})X|T0*([1-9][0-9]{0,8})|/"
 )
@@ -50,7 +51,7 @@ class _Numbers(dict[str, float]):
         super().__init__(dict.fromkeys(symbols, np.nan))
 
     def __missing__(self, text: str) -> float:
-        if not re.fullmatch(r"[+-]?([0-9]++\.?[0-9]*|\.[0-9]+)([eEdD][+-]?[0-9]+)?", text):
+        if not _NUMBER.fullmatch(text):
             raise KeyError(text)
         self[text] = float(text.lower().replace("d", "e"))
         return self[text]
@@ -143,13 +144,15 @@ def fixed_records(name: str, text: str, layout: str, width: int, symbols: Sequen
     for variable, (line, columns, decimals) in enumerate(fields[:width]):
         cells = [row[columns].strip() for row in lines[line::height]]
         try:
-            values[:, variable] = [
-                numbers[cell] / (1 if "." in cell else 10**decimals) for cell in cells
-            ]
+            scaled = {
+                cell: numbers[cell] / (1 if "." in cell else 10**decimals)
+                for cell in dict.fromkeys(cells)
+            }
         except KeyError as error:
             raise _unreadable(
                 name, cells.index(error.args[0]) * height + line + 1, error.args[0]
             ) from None
+        values[:, variable] = list(map(scaled.__getitem__, cells))
     return Records(values, {len(fields)})
 
 

@@ -6,19 +6,19 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from mplusgen.estimation.covariance import AT_BOUND
 from mplusgen.findings import Finding, has_error
 from mplusgen.model.links import LOGIT_LIMIT
+from mplusgen.mplus.output.lines import fields, value
 from mplusgen.mplus.output.messages import read_messages
 from mplusgen.mplus.output.sections import (
     NATIVE_BANNER,
     Part,
     Sections,
-    fields,
     split_sections,
-    value,
 )
 
 _STATISTICS = {
@@ -115,14 +115,14 @@ class Listing:
     def rows(self, block: str, kind: str) -> list[Estimate]:
         return [row for row in self.estimates if row.block == block and row.kind == kind]
 
-    @property
+    @cached_property
     def thresholds(self) -> list[list[Estimate]]:
         """Classes by thresholds, for a model with one class variable."""
         found: dict[str, list[Estimate]] = {}
         for row in self.estimates:
-            if row.kind == "Thresholds" and re.fullmatch(r"Latent Class \d+", row.block):
+            if row.kind == "Thresholds":
                 found.setdefault(row.block, []).append(row)
-        return list(found.values())
+        return [rows for block, rows in found.items() if re.fullmatch(r"Latent Class \d+", block)]
 
     @property
     def means(self) -> list[Estimate]:

@@ -18,6 +18,7 @@ from mplusgen.estimation.orientation import oriented
 from mplusgen.estimation.signature import Signature
 from mplusgen.findings import Finding
 from mplusgen.inputs.files import PathLike, read_text
+from mplusgen.model.model import Model
 from mplusgen.model.qmatrix import QMatrix
 from mplusgen.mplus.output.listing import Estimate, Listing, read_listing
 from mplusgen.mplus.output.saved_files import read_results
@@ -162,36 +163,15 @@ def _fit(listing: Listing, syntax: Syntax) -> ListedFit:
     table, rows = _rows_by_label(listing, syntax)
     precision = 10.0**-listing.decimals
     findings = list(listing.findings)
-    exact = read_results(listing, np.array([row.printed for row in rows.values()]))
-    if exact is not None:
-        rows = {
-            label: replace(row, printed=estimate, se=math.nan if row.flag else se)
-            for (label, row), estimate, se in zip(rows.items(), *exact, strict=True)
-        }
-        findings.append(
-            Finding("results-file", "note", "Estimates have the eight digits of the RESULTS file.")
-        )
+    if exact := _from_results_file(listing, rows):
+        rows, message = exact, "Estimates have the eight digits of the RESULTS file."
+        findings.append(Finding("results-file", "note", message))
     values = np.nan_to_num(np.array([rows[label].printed for label in model.labels]))
-    if exact is None or not np.isfinite(model.logits(values)).all():
+    if not exact or not np.isfinite(model.logits(values)).all():
         values = _nearest(listing, syntax, table, values)
     if not np.isfinite(model.logits(values)).all():
         raise ModelError("Its equations are not defined at its printed estimates.")
-
     model = oriented(model, values)
-    listed = [rows[each.label] for each in (*model.parameters, *model.derived)]
-    errors = np.array([row.se for row in listed])
-    stated = parameter_frame(
-        model,
-        values,
-        precision,
-        [row.estimate for row in listed],
-        errors,
-        [row.flag for row in listed],
-    )
-    for column in ("z", "p"):
-        stated[column] = np.where(
-            stated["at_bound"], np.nan, [getattr(row, column) for row in listed]
-        )
     return ListedFit(
         model=model,
         estimates=values,
@@ -204,12 +184,34 @@ def _fit(listing: Listing, syntax: Syntax) -> ListedFit:
         precision=precision,
         scaled_tests=syntax.program.setup.estimator == "MLR",
         variables=variables_of(syntax),
-        stated=stated,
+        stated=_stated(model, values, precision, rows),
         stated_scaling=listing.statistics.get("scaling"),
         stated_signature=_signature(listing, syntax),
         listing=listing,
         syntax=replace(syntax, model=model),
     )
+
+
+def _from_results_file(listing: Listing, rows: dict[str, Estimate]) -> dict[str, Estimate] | None:
+    exact = read_results(listing, np.array([row.printed for row in rows.values()]))
+    return exact and {
+        label: replace(row, printed=estimate, se=math.nan if row.flag else se)
+        for (label, row), estimate, se in zip(rows.items(), *exact, strict=True)
+    }
+
+
+def _stated(
+    model: Model, values: Floats, precision: float, rows: dict[str, Estimate]
+) -> pd.DataFrame:
+    """The table of parameters, with the errors and tests that the output prints."""
+    listed = [rows[each.label] for each in (*model.parameters, *model.derived)]
+    estimates, flags = [row.estimate for row in listed], [row.flag for row in listed]
+    errors = np.array([row.se for row in listed])
+    stated = parameter_frame(model, values, precision, estimates, errors, flags)
+    for column in ("z", "p"):
+        printed = [getattr(row, column) for row in listed]
+        stated[column] = np.where(stated["at_bound"], np.nan, printed)
+    return stated
 
 
 def _signature(listing: Listing, syntax: Syntax) -> Signature | None:

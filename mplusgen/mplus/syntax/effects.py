@@ -119,7 +119,8 @@ def _effects(item: ItemLogits, ordered: Pairs) -> Bools:
     """Effects by cells: where each is present."""
     size = len(item.forms)
     if size == 2:
-        return np.array([[True, False]]) ^ (len(item.forms[0]) <= len(item.forms[1]))
+        in_second = len(item.forms[0]) <= len(item.forms[1])
+        return np.array([[not in_second, in_second]])
     if sum(len(form) - (CONSTANT in form) for form in item.forms) > len(item.labels):
         table = np.zeros((len(item.labels), size))
         for cell, form in enumerate(item.forms):
@@ -134,7 +135,7 @@ def _effects(item: ItemLogits, ordered: Pairs) -> Bools:
     above[tuple(np.transpose(ordered))] = 1
     while not np.array_equal(wider := np.minimum(above @ above, 1), above):
         above = wider
-    return above.astype(bool)
+    return np.asarray(above, dtype=bool)
 
 
 def _lowest_class(items: list[ItemLogits], pairs: list[Pairs], commented: Ints | None) -> int:

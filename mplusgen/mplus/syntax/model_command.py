@@ -3,7 +3,7 @@
 import re
 
 from mplusgen.mplus.syntax.grammar import Group, Mention, Span, counted
-from mplusgen.mplus.syntax.limits import MAX_LIST, MAX_NAMES, MAX_THRESHOLDS
+from mplusgen.mplus.syntax.limits import MAX_LIST, MAX_NAMES, MAX_REPEATS
 from mplusgen.mplus.syntax.records import Program, Slot
 from mplusgen.mplus.syntax.source import Refused
 from mplusgen.mplus.syntax.statements import Statement
@@ -38,7 +38,7 @@ class _ModelCommand:
         self._under_heading: dict[str, Slot] = {}
         # Statements with the same text share one record, so most are worked out only once.
         self._said: dict[int, _Said] = {}
-        self._mentions = 0
+        self._mentions_left = 2 * len(self._position) * self._setup.n_classes + MAX_REPEATS
 
     def open_block(self, heading: Statement) -> None:
         c = self._setup.class_name
@@ -55,9 +55,12 @@ class _ModelCommand:
     def mention(self, statement: Statement) -> None:
         self._body.append(statement)
         said = self._said.get(id(statement.node)) or self._read(statement)
-        self._mentions += len(said)
-        if self._mentions > 2 * MAX_THRESHOLDS:
-            message = f"MODEL may make at most {2 * MAX_THRESHOLDS:,} mentions. Remove repeats."
+        self._mentions_left -= len(said)
+        if self._mentions_left < 0:
+            message = (
+                f"MODEL may mention each threshold twice, with {MAX_REPEATS:,} mentions to spare."
+                " Remove the repeats."
+            )
             raise self._program.source.refusal(statement.line, message)
         slots, recent = self._slots[self._block], self._under_heading
         for name, key, named, fixed, start in said:
@@ -139,20 +142,10 @@ class _ModelCommand:
         blocks = [overall | self._slots.get(k, {}) for k in range(1, count + 1)]
         self._refuse_too_many(blocks)
         program.thresholds = [
-            [
-                slot
-                if (slot := block.get(item)) and slot.key and slot.fixed is None
-                else _unlabelled(slot, f"{c}#{k}:{item}$1")
-                for k, block in enumerate(blocks, 1)
-            ]
+            [_final(block.get(item), c, k, item) for k, block in enumerate(blocks, 1)]
             for item in setup.items
         ]
-        program.means = [
-            slot
-            if (slot := overall.get(f"#{k}")) and slot.key and slot.fixed is None
-            else _unlabelled(slot, f"{c}#{k}")
-            for k in range(1, count)
-        ]
+        program.means = [_final(overall.get(f"#{k}"), c, k) for k in range(1, count)]
         self._check_class_numbers()
 
     def _refuse_too_many(self, blocks: list[dict[str, Slot]]) -> None:
@@ -184,6 +177,9 @@ class _ModelCommand:
             self._program.faults.append(beyond[0].fault("class-count", message))
 
 
-def _unlabelled(slot: Slot | None, key: str) -> Slot:
-    """A slot that is fixed, or has no label, is a parameter of its own."""
+def _final(slot: Slot | None, class_name: str, number: int, item: str | None = None) -> Slot:
+    """A slot that is fixed, or has no label, gets a key of its own."""
+    if slot and slot.key and slot.fixed is None:
+        return slot
+    key = f"{class_name}#{number}" + (f":{item}$1" if item else "")
     return Slot(key) if slot is None else Slot(key, False, slot.fixed, slot.start, slot.statement)

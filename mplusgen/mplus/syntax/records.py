@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 
 from mplusgen.model.expression import Expr, Name, Number, names, subtract
 from mplusgen.mplus.syntax.setup import Setup
@@ -29,7 +30,7 @@ class Slot:
         return Name(self.key) if self.fixed is None else Number(self.fixed)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Declared:
     label: str
     start: float | None
@@ -91,10 +92,7 @@ class Program:
     def slots(self) -> dict[str, Slot]:
         """The first slot of each estimated threshold and mean, in Mplus's order of parameters."""
         found: dict[str, Slot] = {}
-        for slot in (
-            *(s for column in zip(*self.thresholds, strict=True) for s in column),
-            *self.means,
-        ):
+        for slot in chain(*zip(*self.thresholds, strict=True), self.means):
             if slot.fixed is None and (slot.key not in found or slot.start is not None):
                 found[slot.key] = slot
         return found
@@ -115,8 +113,29 @@ class Program:
         return found
 
     @cached_property
+    def declarations(self) -> dict[str, Declared]:
+        """The first declaration of each NEW name, in their order."""
+        first = {each.label: each for each in reversed(self.declared)}
+        return {each.label: first[each.label] for each in self.declared}
+
+    @cached_property
+    def declared_by(self) -> dict[Statement, dict[str, float | None]]:
+        """Each NEW statement's names, with their start values."""
+        found: dict[Statement, dict[str, float | None]] = {}
+        for each in self.declared:
+            found.setdefault(each.statement, {})[each.label] = each.start
+        return found
+
+    @cached_property
+    def uses(self) -> dict[str, list[Relation]]:
+        """The relations in which each name stands."""
+        found: dict[str, list[Relation]] = {}
+        for relation in self.relations:
+            for name in relation.names:
+                found.setdefault(name, []).append(relation)
+        return found
+
+    @cached_property
     def known(self) -> set[str]:
         """The names that MODEL CONSTRAINT may use."""
-        return {key for key, slot in self.slots.items() if slot.named} | {
-            each.label for each in self.declared
-        }
+        return {key for key, slot in self.slots.items() if slot.named} | set(self.declarations)
