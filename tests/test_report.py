@@ -277,6 +277,7 @@ def test_the_hierarchy_draws_each_direct_prerequisite_once():
     (axes,) = mg.figures.hierarchy(model).axes
     texts = sorted(axes.texts, key=lambda each: each.get_position())
     assert " -> ".join(each.get_text() for each in texts) == ECPE_HIERARCHY
+    assert {each.get_fontsize() for each in texts} == {9}
     assert sum(type(each).__name__ == "FancyArrowPatch" for each in axes.patches) == 2
     with pytest.raises(mg.InputError, match="fit the model first"):
         mg.figures.classes(model)

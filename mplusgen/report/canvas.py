@@ -101,7 +101,7 @@ def inches(labels: list[str], points: float = 8) -> float:
 def shrink(text: Text, room: float) -> None:
     """Make a name of broad letters fit `room` inches."""
     with _any_script():
-        width = text.get_window_extent(dpi=72).width / 72
+        width = text.get_window_extent().width / text.figure.dpi
     if width > room:
         text.set_fontsize(float(text.get_fontsize()) * room / width)
 

@@ -67,7 +67,10 @@ def hierarchy_figure(hierarchy: Hierarchy) -> Figure:
         min(room, inches(list(texts.values()), 9) + 0.3),
         0.2 + 0.15 * max(text.count("\n") + 1 for text in texts.values()),
     )
-    pitch = min(WIDTH / columns, box[0] + 0.7), box[1] + (0.16 if across else 0.26)
+    # The broader a fan of arrows, the more room it needs to keep its heads off the boxes.
+    fan = 0.16 * min(broadest, 10) * bool(routes)
+    gaps = (0.5 + fan, 0.16) if across else (0.7, 0.2 + fan / 3)
+    pitch = min(WIDTH / columns, box[0] + gaps[0]), box[1] + gaps[1]
     places = {}
     for k, level in enumerate(levels):
         for at, node in enumerate(level):
