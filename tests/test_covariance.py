@@ -12,8 +12,8 @@ from support import ROOT, numerical_jacobian
 
 import mplusgen as mg
 from mplusgen.analysis.standard_errors import quantities
-from mplusgen.estimation.information import expected_counts, information
-from mplusgen.estimation.likelihood import posterior_blocks
+from mplusgen.estimation.information import Information
+from mplusgen.estimation.likelihood import Likelihood, posterior_blocks
 from mplusgen.estimation.sampling import population
 from mplusgen.inputs.response_table import Columns, read_responses
 from mplusgen.model.links import expit
@@ -32,14 +32,14 @@ def assert_derivatives(model, values, answers):
 
     def by_logits(at):
         logits = model.logits(at)
-        return expected_counts(model, logits, data).gradient(
+        return Likelihood(model, data).at(logits).gradient(
             expit(logits[: model.n_cells]), model.proportions(at)
         )
 
     scores = numerical_jacobian(lambda at: each_loglikelihood(model, at, data.values), values)
     jacobian = model.jacobians(values)[0]
     assert by_logits(values) @ jacobian == pytest.approx(data.mass @ scores, abs=1e-5)
-    parts = information(model, model.logits(values), jacobian, data)
+    parts = Information(model, model.logits(values), jacobian, data)
     assert parts.crossproduct == pytest.approx((scores.T * data.mass) @ scores, rel=1e-6, abs=1e-5)
     assert parts.variability == pytest.approx(
         (scores.T * data.mass**2) @ scores, rel=1e-6, abs=1e-5

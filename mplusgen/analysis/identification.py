@@ -6,7 +6,6 @@ from itertools import combinations, compress
 import numpy as np
 
 from mplusgen.errors import listed
-from mplusgen.estimation.likelihood import distinct_rows
 from mplusgen.findings import Finding
 from mplusgen.model.model import Model
 
@@ -60,7 +59,7 @@ def identification_findings(model: Model) -> Iterator[Finding]:
                 message,
                 mend="Merge them, or add an item that measures only one.",
             )
-    first, kind = distinct_rows(model.cells.T)
+    first, kind = model.kinds
     if len(first) < model.n_classes:
         differing = model.profiles != model.profiles[first[kind]]
         twin = int(differing.any(axis=1).argmax())

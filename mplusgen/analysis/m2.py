@@ -58,8 +58,8 @@ def m2(fit: Fit) -> M2:
     srmsr = float(np.sqrt(np.mean(gaps**2))) if len(gaps) else None
     if isinstance(found := whitened(moments), str):
         return M2(srmsr=srmsr, moments=count, reason=found)
-    rank = found.basis.shape[1]
-    statistic, df = float(found.residuals @ found.residuals), count - rank
+    rank = found.rank
+    statistic, df = found.statistic, count - rank
 
     def rmsea(noncentrality: float) -> float:
         return math.sqrt(max(noncentrality, 0.0) / (data.n * df))

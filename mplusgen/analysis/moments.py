@@ -7,11 +7,12 @@ from functools import cached_property
 from itertools import compress
 
 import numpy as np
+from scipy.linalg.blas import dsyrk
 
 from mplusgen.arrays import Floats, Ints
 from mplusgen.estimation.boundary import split_space
 from mplusgen.estimation.fit import Fit
-from mplusgen.estimation.likelihood import distinct_answers, spans
+from mplusgen.estimation.likelihood import distinct_answers, gaps_in, indicators, spans
 from mplusgen.inputs.responses import MISSING
 from mplusgen.model.links import EMPTY_MEAN, expit
 
@@ -31,14 +32,17 @@ class Moments:
     def tables(self) -> tuple[Floats, Floats, Floats]:
         """Items by items: who answered both, got both right, and got the row right of the two."""
         data = self.fit.data
-        seen, both, one = np.zeros((3, len(data.items), len(data.items)))
-        for rows in spans(len(data.values), len(data.items)):
-            right, asked = (data.values[rows] == 1) * 1.0, (data.values[rows] != MISSING) * 1.0
-            weighted = right.T * data.mass[rows]
-            seen += (asked.T * data.mass[rows]) @ asked
-            both += weighted @ right
-            one += weighted @ asked
-        return seen, both, one
+        gaps, size = gaps_in(data.values), len(data.items)
+        sums = np.zeros((size + len(gaps) + 1,) * 2)
+        for rows in spans(len(data.values), len(sums)):
+            table = indicators(data.values[rows], gaps).astype(float)
+            sums += (table * data.mass[rows]) @ table.T
+        asked = np.zeros((size, len(sums)))
+        asked[:, -1], asked[gaps, size + np.arange(len(gaps))] = 1.0, -1.0
+        seen = asked @ sums @ asked.T
+        # With weights, the differences leave rounding where nobody was given both items.
+        seen[seen < 1e-11 * sums[-1, -1]] = 0.0
+        return seen, sums[:size, :size], sums[:size] @ asked.T
 
     @property
     def n_parameters(self) -> int:
@@ -83,17 +87,20 @@ class Moments:
         return self.tables[1][self._items] / self.people
 
     @cached_property
-    def _partner(self) -> Floats:
-        """Moments by classes: the second item's probability, or 1 where there is only one item."""
-        return np.where((self.first == self.second)[:, None], 1.0, self.fit.success[self.second])
-
-    @cached_property
     def _by_class(self) -> Floats:
-        return self.fit.success[self.first] * self._partner
+        """Moments by classes."""
+        success, pairs = self.fit.success, self.first != self.second
+        table = success[self.first]
+        table[pairs] *= success[self.second[pairs]]
+        return table
 
     @cached_property
     def implied(self) -> Floats:
-        return self._by_class @ self.fit.proportions
+        success = self.fit.success
+        weighted = success * self.fit.proportions
+        joint = weighted @ success.T
+        np.fill_diagonal(joint, weighted.sum(axis=1))
+        return np.asarray(joint[self._items])
 
     def correlations(self) -> tuple[Floats, Floats]:
         """Each moment's observed and implied correlation; NaN for one item or a constant one."""
@@ -111,51 +118,58 @@ class Moments:
         return observed, correlation(self.implied, margin[a], margin[b])
 
     def covariance(self) -> Floats:
-        """The sampling covariance of `observed`, from class-wise products and not 2^J patterns."""
-        success, shares, by_class = self.fit.success, self.fit.proportions, self._by_class
+        """The sampling covariance of `observed`, from class-wise products and not 2^J patterns.
+
+        Only its lower triangle counts, and it is in Fortran's order, as LAPACK wants it.
+        """
+        success, by_class, data = self.fit.success, self._by_class, self.fit.data
+        shares = self.fit.proportions / data.n
         centred = (by_class - self.implied[:, None]) * np.sqrt(shares)
-        matrix = centred @ centred.T
+        matrix: Floats = dsyrk(1.0, centred.T, trans=1, lower=1)
         # Within a class, two moments covary only through an item that they share.
         for item, p in enumerate(success):
-            own = np.flatnonzero((self.first == item) | (self.second == item))
-            other = self.first[own] + self.second[own] - item
-            rest = np.where((other == item)[:, None], 1.0, success[other])
+            own, rest = self._holding(item)
             shared = (rest * (shares * p * (1 - p))) @ rest.T
             np.fill_diagonal(shared, 0.0)
-            matrix[np.ix_(own, own)] += shared
+            matrix.T[own[:, None], own] += shared
         matrix[np.diag_indices_from(matrix)] += (by_class * (1 - by_class)) @ shares
-        matrix *= self._overlap()
+        if self.people.min() < data.n:
+            matrix *= self._overlap()
+            matrix *= data.n / self.people
+            matrix /= self.people[:, None]
         return matrix
 
-    def _overlap(self) -> Floats | float:
-        """n_ab / (n_a n_b), where n_ab people were given every item of moments a and b."""
-        data = self.fit.data
-        gaps = np.minimum(data.values[data.answered], 0)
-        if not gaps.any():
-            return 1 / float(data.mass.sum())
-        first, kind = distinct_answers(gaps)
-        asked, root = gaps[first] == 0, np.sqrt(np.bincount(kind, data.mass[data.answered]))
-        overlap = np.zeros((len(self.people),) * 2)
-        for rows in spans(len(asked), len(self.people), 2**23):
-            given = (asked[rows][:, self.first] & asked[rows][:, self.second]) * root[rows, None]
-            given /= self.people
-            overlap += given.T @ given
-        return overlap
+    def _holding(self, item: int) -> tuple[Ints, Floats]:
+        """The moments that hold an item, and by class the other item's probability, or else 1."""
+        own = np.flatnonzero((self.first == item) | (self.second == item))
+        other = self.first[own] + self.second[own] - item
+        return own, np.where((other == item)[:, None], 1.0, self.fit.success[other])
 
-    def by_probabilities(self) -> Floats:
-        """The derivatives of `implied` by each cell's probability, then each class's proportion."""
-        model, shares = self.fit.model, self._shares
-        rows = np.arange(len(self.first))[:, None] * model.n_cells
-        pair = (self.first != self.second)[:, None]
-        size = len(rows) * model.n_cells
-        cells = np.bincount(
-            (rows + model.cells[self.first]).ravel(), (self._partner * shares).ravel(), size
-        ) + np.bincount(
-            (rows + model.cells[self.second]).ravel(),
-            (self.fit.success[self.first] * shares * pair).ravel(),
-            size,
-        )
-        return np.hstack([cells.reshape(len(rows), -1), self._by_class - self.implied[:, None]])
+    def _overlap(self) -> Floats:
+        """How many people were given every item of both moments."""
+        data = self.fit.data
+        first, kind = distinct_answers(np.minimum(data.values, 0))
+        people = np.bincount(kind, data.mass)
+        order = np.argsort(people)
+        # Single precision counts exactly up to 2^24, in half the time.
+        dtype = np.float32 if data.n < 2**24 else np.float64
+        asked, people = (data.values[first[order]] != MISSING).T.copy(), people[order].astype(dtype)
+        overlap = np.zeros((len(self.people),) * 2, dtype)
+        for rows in spans(len(people), len(self.people), 2**23):
+            given = (asked[self.first, rows] & asked[self.second, rows]).astype(dtype)
+            overlap += (given if np.all(people[rows] == 1) else given * people[rows]) @ given.T
+        return overlap.T
+
+    def _by_probabilities(self) -> Floats:
+        """Each cell's probability, then each class's proportion, by the derivatives of `implied`."""
+        model = self.fit.model
+        rows = np.zeros((model.n_cells + model.n_classes, len(self.first)))
+        rows[model.n_cells :] = (self._by_class - self.implied[:, None]).T
+        for item, cells in enumerate(model.cells):
+            own, other = self._holding(item)
+            distinct = np.unique(cells)
+            rows[distinct[:, None], own] = ((cells == distinct[:, None]) * self._shares) @ other.T
+        return rows
 
     def jacobian(self) -> Floats:
         """The derivatives of `implied` along an orthonormal basis of the model's probabilities.
@@ -165,18 +179,20 @@ class Moments:
         model, values, shares = self.fit.model, self.fit.estimates, self._shares
         p = expit(self.fit.logits[: model.n_cells])
         slope = np.concatenate([p * (1 - p), shares])
-        by_probabilities = self.by_probabilities()
-        columns = [np.zeros((len(self.first), 0))]
+        by_probabilities = self._by_probabilities()
+        parts = [np.zeros((0, len(self.first)))]
         for block in model.blocks:
-            rows = block.jacobians(values[block.parameters])[0]
             is_class = block.cells >= model.n_cells
+            if block.linear is not None and block.linear.order is not None and not is_class.any():
+                # A saturated item moves each of its probabilities freely.
+                parts.append(by_probabilities[block.cells])
+                continue
+            rows = block.jacobians(values[block.parameters])[0]
             if is_class.any():
                 rows = rows - np.outer(is_class, shares @ rows[is_class])
             rows = rows @ split_space(rows, np.eye(rows.shape[1]))[0] * slope[block.cells, None]
             if rows.size:
                 # Householder QR keeps the small rows' digits when the large ones come first.
                 order = np.argsort(-np.abs(rows).max(axis=1))
-                columns.append(
-                    by_probabilities[:, block.cells[order]] @ np.linalg.qr(rows[order])[0]
-                )
-        return np.hstack(columns)
+                parts.append(np.linalg.qr(rows[order])[0].T @ by_probabilities[block.cells[order]])
+        return np.vstack(parts).T

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from mplusgen.analysis.item_fit import class_counts
+from mplusgen.arrays import distinct_rows
 from mplusgen.errors import InputError
 from mplusgen.estimation.fit import Fit
-from mplusgen.estimation.likelihood import distinct_rows
 from mplusgen.results import Analysis, Section
 
 _MOST_ATTRIBUTES = 10

@@ -2,33 +2,74 @@
 
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy.linalg import LinAlgError, cholesky, solve_triangular
+from scipy.linalg import svd
+from scipy.linalg.blas import dgemm, dtrsm
+from scipy.linalg.lapack import dgeqrt, dpotrf, dtrtri
 
 from mplusgen.analysis.moments import Moments
 from mplusgen.arrays import Floats
 from mplusgen.estimation.threads import one_blas_thread
 
 MAX_MOMENTS = 12_000
+_MOST_ENTRIES = 50_000_000
 # True singular values reach down to 2e-8 of the largest, and the zero ones lie below 1e-12.
 _RANK_TOLERANCE = 1e-11
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Whitened:
     """`root` is the Cholesky factor of the moments' covariance.
 
-    In its terms, `basis` spans the parameters' directions and `residuals` lie at right angles.
+    In its terms, `columns` are the parameters' directions and then the raw residuals, and
+    `triangle` is the R of their QR factorisation.
     """
 
     root: Floats
-    basis: Floats
-    residuals: Floats
+    columns: Floats
+    triangle: Floats
+
+    @property
+    def rank(self) -> int:
+        return len(self.triangle) - 1
+
+    @property
+    def statistic(self) -> float:
+        """The squared length of what the parameters cannot absorb."""
+        return float(self.triangle[-1, -1] ** 2)
+
+    @cached_property
+    def basis(self) -> Floats:
+        """Orthonormal columns that span the parameters' directions."""
+        return _divided(self.columns[:, :-1], self.triangle[:-1, :-1])
+
+    @cached_property
+    def residuals(self) -> Floats:
+        return np.asarray(self.columns[:, -1] - self.basis @ self.triangle[:-1, -1])
 
 
 def whitened(moments: Moments) -> Whitened | str:
     """The residuals, or the reason why they have no known distribution."""
+    if reason := _obstacle(moments):
+        return reason
+    count = len(moments.first)
+    # NumPy's and SciPy's threads would wait on each other, so only SciPy's long part has any.
+    with one_blas_thread():
+        jacobian, covariance = moments.jacobian(), moments.covariance()
+    with one_blas_thread() if count < 1000 else nullcontext():
+        if (basis := _column_space(jacobian)).shape[1] == count:
+            return f"the parameters use up all {count} moments, which leaves nothing to test."
+        root, singular = dpotrf(covariance, lower=1, overwrite_a=1)
+        if singular:
+            return "the moments' covariance is singular, as it is when items repeat each other."
+        columns = np.vstack([basis.T, moments.observed - moments.implied]).T
+        columns = dtrsm(1.0, root, columns, lower=1, overwrite_b=1)
+        return Whitened(root, columns, _triangle(columns))
+
+
+def _obstacle(moments: Moments) -> str | None:
     fit, count = moments.fit, len(moments.first)
     if fit.data.is_complex:
         return (
@@ -36,21 +77,41 @@ def whitened(moments: Moments) -> Whitened | str:
         )
     if moments.n_parameters > count:
         return f"the model has {moments.n_parameters} parameters for only {count} moments."
+    if not count:
+        return "no item has both right and wrong answers."
     if count > MAX_MOMENTS:
-        return f"the test has {count:,} moments, and the limit is {MAX_MOMENTS:,} (154 items)."
-    # NumPy's and SciPy's threads would wait on each other for longer than a short test takes.
-    with one_blas_thread() if count < 2000 else nullcontext():
-        left, singular, _ = np.linalg.svd(moments.jacobian(), full_matrices=False)
-        rank = int(np.sum(singular > _RANK_TOLERANCE * singular.max(initial=0.0)))
-        if rank == count:
-            return f"the parameters use up all {count} moments, which leaves nothing to test."
-        try:
-            root = cholesky(
-                moments.covariance().T, lower=True, overwrite_a=True, check_finite=False
-            )
-        except LinAlgError:
-            return "the moments' covariance is singular, as it is when items repeat each other."
-        columns = np.column_stack([left[:, :rank], moments.observed - moments.implied])
-        columns = solve_triangular(root, columns, lower=True, check_finite=False)
-        basis, residuals = np.linalg.qr(columns[:, :-1])[0], columns[:, -1]
-        return Whitened(root, basis, residuals - basis @ (basis.T @ residuals))
+        return (
+            f"the test has {count:,} moments, and the limit is {MAX_MOMENTS:,} (154 items). Test "
+            "its parts one by one."
+        )
+    if count * (fit.model.n_classes + fit.model.n_cells) > _MOST_ENTRIES:
+        return (
+            f"{count:,} moments in {fit.model.n_classes:,} classes are more than the limit of "
+            f"{_MOST_ENTRIES:,} in all. A hierarchy leaves fewer classes."
+        )
+    return None
+
+
+def _column_space(matrix: Floats) -> Floats:
+    """Columns, orthonormal but for rounding, that span the same to within the rank's tolerance."""
+    if not matrix.shape[1]:
+        return matrix
+    triangle = _triangle(matrix)
+    # These norms bound the ratio of the singular values, and most often spare finding them.
+    inverse, singular = dtrtri(triangle)
+    with np.errstate(all="ignore"):
+        condition = np.sqrt(np.sum(triangle**2) * np.sum(inverse**2))
+    if not singular and condition * _RANK_TOLERANCE < 1:
+        return _divided(matrix, triangle)
+    _, values, turn = svd(triangle, check_finite=False)
+    kept = values > _RANK_TOLERANCE * values[0]
+    return np.asarray(dgemm(1.0, matrix, turn[kept].T / values[kept]))
+
+
+def _triangle(matrix: Floats) -> Floats:
+    """The R of a QR factorisation, by LAPACK's recursive routine, which is the quickest."""
+    return np.triu(dgeqrt(min(64, *matrix.shape), matrix)[0][: matrix.shape[1]])
+
+
+def _divided(matrix: Floats, triangle: Floats) -> Floats:
+    return np.asarray(dtrsm(1.0, triangle, matrix, side=1))

@@ -18,7 +18,7 @@ from mplusgen.model.from_specification import from_specification
 from mplusgen.model.hierarchy import Hierarchy
 from mplusgen.model.links import IDENTITY, expit
 from mplusgen.model.model import Model
-from mplusgen.model.rules import RULES, ItemDesign, digits
+from mplusgen.model.rules import RULES, ItemDesign, Layout, digits
 from mplusgen.model.specification import Specification
 
 TESTED = ("dina", "dino", "acdm", "crum", "rrum")
@@ -73,7 +73,8 @@ def rule_tests(saturated: Fit, kind: Kind | None, rules: Sequence[str]) -> Itera
         people = np.bincount(model.cells[item] - block.cells[0], saturated.proportions)
         sparse = _sparse_group(design, people * asked[item])
         for rule in rules:
-            restriction = _restriction(design, rule)
+            restriction = _restriction(replace(design, rule=RULES[rule]).layout)
+            found: tuple[float, str | None]
             if not len(restriction):
                 found = np.nan, "under this hierarchy the rule is the saturated model"
             elif sparse:
@@ -92,11 +93,10 @@ def _sparse_group(design: ItemDesign, people: Floats) -> str | None:
     return f"group {group} is nearly empty ({people.min():.1f} people)"
 
 
-@lru_cache(maxsize=1024)
-def _restriction(design: ItemDesign, rule: str) -> Floats:
+@lru_cache(maxsize=256)
+def _restriction(reduced: Layout) -> Floats:
     """The contrasts of an item's groups that the rule holds at 0, one a row."""
-    reduced = replace(design, rule=RULES[rule])
-    return split_space(reduced.matrix[reduced.cell_of_group].T, np.eye(len(design.groups)))[1].T
+    return split_space(reduced.matrix[reduced.cell_of_group].T, np.eye(len(reduced.groups)))[1].T
 
 
 def _wald(

@@ -99,7 +99,7 @@ def given_bank(source: TableSource | Fit, spec: Spec) -> ItemBank:
         raise InputError("A fit has its own rules and hierarchy, so give none.")
     from mplusgen.api.loading import as_fit
 
-    assert not isinstance(source, pd.DataFrame | np.ndarray)
+    assert not isinstance(source, pd.DataFrame | np.ndarray) and not isinstance(spec.q, QMatrix)
     return bank_of(as_fit(source, spec.q))
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mplusgen.estimation.fit import Fit
-from mplusgen.estimation.information import expected_counts
+from mplusgen.estimation.likelihood import Likelihood
 from mplusgen.estimation.signature import Signature
 from mplusgen.inputs.responses import Responses
 from mplusgen.model.links import expit
@@ -11,7 +11,7 @@ from mplusgen.model.links import expit
 
 def recomputed(fit: Fit, responses: Responses) -> tuple[float, float]:
     """The log-likelihood at the fit's estimates, and how far their rounding alone can move it."""
-    counts = expected_counts(fit.model, fit.logits, responses)
+    counts = Likelihood(fit.model, responses).at(fit.logits)
     p = expit(fit.logits[: fit.model.n_cells])
     rounding = fit.precision / 2
     first = np.abs(counts.gradient(p, fit.proportions)).sum() * rounding

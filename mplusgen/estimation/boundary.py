@@ -1,6 +1,7 @@
 """Which directions in a model's parameters are free at an estimate, and which a boundary holds."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -28,6 +29,10 @@ class Directions:
     runaway: Floats
     idle: Floats
     curvature: Floats
+
+    @cached_property
+    def unit_free(self) -> Floats:
+        return unit_rows(self.free.T).T
 
 
 def unit_rows(rows: Floats) -> Floats:

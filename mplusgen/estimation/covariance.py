@@ -1,6 +1,8 @@
 """Covariance matrices of the estimates, and delta-method errors of functions of them."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal, get_args
 
 import numpy as np
@@ -8,7 +10,8 @@ import numpy as np
 from mplusgen.arrays import Floats
 from mplusgen.errors import InputError
 from mplusgen.estimation.boundary import Directions, directions, unit_rows
-from mplusgen.estimation.information import expected_counts, information
+from mplusgen.estimation.information import Information
+from mplusgen.estimation.likelihood import Likelihood
 from mplusgen.estimation.sampling import population
 from mplusgen.inputs.responses import Responses
 from mplusgen.model.model import Model
@@ -58,7 +61,7 @@ class Covariance:
 
         rows = unit_rows(gradients)
         free = unit_rows(rows @ self.directions.free)
-        held = np.logical_not(touches(rows, unit_rows(self.directions.free.T).T, 1e-7))
+        held = np.logical_not(touches(rows, self.directions.unit_free, 1e-7))
         reasons = [
             (touches(rows, self.directions.idle), UNIDENTIFIED),
             (touches(rows, self.directions.runaway), AT_BOUND),
@@ -75,24 +78,43 @@ class Covariance:
         return np.where([flag is None for flag in flags], np.sqrt(variances), np.nan), flags
 
 
-def covariance(
-    model: Model,
-    values: Floats,
-    responses: Responses,
-    kind: Kind = "sandwich",
-    precision: float = 0.0,
-) -> Covariance:
-    """`precision` is the rounding of `values`."""
-    refuse_too_many(model)
-    if responses.is_complex and kind != "sandwich":
-        raise InputError("With sampling weights or clusters only the sandwich covariance is valid.")
-    logits = model.logits(values)
-    ways = directions(model, values, expected_counts(model, logits, responses), precision)
-    sample = population(model, values, responses) if kind == "expected" else responses
-    needs_hessian = kind in ("sandwich", "observed")
-    parts = information(model, logits, model.jacobians(values)[0], sample, needs_hessian)
+@dataclass(frozen=True, eq=False)
+class Covariances:
+    """Each kind of covariance at one estimate, sharing the work. `precision` is its rounding."""
 
-    free = ways.free
+    model: Model
+    values: Floats
+    responses: Responses
+    precision: float = 0.0
+    _known: dict[Kind, Covariance] = field(default_factory=dict, init=False)
+
+    def of_kind(self, kind: Kind) -> Covariance:
+        refuse_too_many(self.model)
+        if self.responses.is_complex and kind != "sandwich":
+            raise InputError(
+                "With sampling weights or clusters only the sandwich covariance is valid."
+            )
+        if kind not in self._known:
+            parts = self._information
+            if kind == "expected":
+                everybody = population(self.model, self.values, self.responses)
+                parts = replace(parts, responses=everybody)
+            self._known[kind] = _covariance(kind, parts, self._directions)
+        return self._known[kind]
+
+    @cached_property
+    def _information(self) -> Information:
+        model, values = self.model, self.values
+        return Information(model, model.logits(values), model.jacobians(values)[0], self.responses)
+
+    @cached_property
+    def _directions(self) -> Directions:
+        counts = Likelihood(self.model, self.responses).at(self._information.logits)
+        return directions(self.model, self.values, counts, self.precision)
+
+
+def _covariance(kind: Kind, parts: Information, ways: Directions) -> Covariance:
+    model, free = parts.model, ways.free
     owner = np.zeros(model.n_parameters, dtype=int)
     for number, block in enumerate(model.blocks, 1):
         owner[block.parameters] = number if np.any(block.cells < model.n_cells) else 0
@@ -105,8 +127,8 @@ def covariance(
     # Scores show a lack of identification exactly; the Hessian does so only at the very maximum.
     unit = np.eye(len(owner))
     root, flat = _inverse_root(outer, unit[:, covered], 1e-10)
-    if needs_hessian:
-        basis = root / np.linalg.norm(root, axis=0)
+    if kind in ("sandwich", "observed"):
+        basis = root / np.linalg.norm(root, axis=0) if flat.size else unit
         root, saddle = _inverse_root(free.T @ (parts.observed - ways.curvature) @ free, basis, 1e-9)
         flat = np.hstack([flat, saddle])
     root = free @ root
@@ -119,6 +141,12 @@ def covariance(
 
 def _inverse_root(matrix: Floats, basis: Floats, least: float) -> tuple[Floats, Floats]:
     """Within `basis`: R with R R' the inverse, and the directions in which there is none."""
-    eigenvalues, vectors = np.linalg.eigh(basis.T @ matrix @ basis)
+    inner = basis.T @ matrix @ basis
+    with suppress(np.linalg.LinAlgError):
+        # Many times quicker than eigenvalues, and the root's size shows that none is too small.
+        root = np.linalg.inv(np.linalg.cholesky(inner)).T
+        if least * np.sum(root * root) < 1:
+            return basis @ root, basis[:, :0]
+    eigenvalues, vectors = np.linalg.eigh(inner)
     vectors, kept = basis @ vectors, eigenvalues > least
     return vectors[:, kept] / np.sqrt(eigenvalues[kept]), vectors[:, ~kept]

@@ -6,7 +6,10 @@ information is constant, and a probability of 0 or an empty class is an ordinary
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +22,8 @@ from mplusgen.model.model import Model
 TOLERANCE = 1e-10
 """A maximum is where the squared projected gradient, in log-likelihood units, is below this."""
 MAX_STEPS = 10_000
-_MEMORY = 40
+_MEMORY, _FADING, _MOST_STRETCH = 40, 0.9, 300
+_NEAR = 0.5
 
 
 @dataclass(frozen=True)
@@ -30,10 +34,10 @@ class Solution:
     loglikelihood: float
     converged: bool
     steps: int
+    angles: Floats | None = None
 
 
-@dataclass(frozen=True)
-class _Step:
+class _Step(NamedTuple):
     """One EM step, from `origin` to `target`. Only the target is sure to lie in the model.
 
     `merit` is EM's lower bound on the log-likelihood at the target, so plain steps always raise it.
@@ -50,17 +54,21 @@ class _Step:
 
 
 class _Curvature:
-    """Limited-memory BFGS in compact form (Byrd, Nocedal and Schnabel, 1994)."""
+    """Limited-memory BFGS in compact form (Byrd, Nocedal and Schnabel, 1994).
+
+    Its first guess is diagonal: the EM step, stretched for each coordinate by how far that has had
+    to move to change its gradient. Rare classes, on which EM crawls, gain the most.
+    """
 
     def __init__(self, size: int) -> None:
-        self._moves = np.zeros((0, size))
-        self._changes = np.zeros((0, size))
+        self._moves, self._changes = np.zeros((2, 0, size))
         self._products = np.zeros(0)
         self._inverse = np.zeros((0, 0))
+        self._moved, self._changed = np.zeros(size), np.full(size, 1e-200)
 
     def learn(self, move: Floats, change: Floats) -> None:
         product = move @ change
-        if not product > 1e-300:
+        if not product > 1e-200:
             return
         keep = slice(-_MEMORY + 1, None)
         moves, old = self._moves[keep], self._inverse[keep, keep]
@@ -70,34 +78,57 @@ class _Curvature:
         self._inverse[-1, -1] = 1 / product
         self._moves = np.concatenate([moves, move[None]])
         self._changes = np.concatenate([self._changes[keep], change[None]])
-        self._products = np.append(self._products[keep], product)
+        self._products = np.concatenate([self._products[keep], [product]])
+        self._moved = _FADING * self._moved + move * move / product
+        self._changed = _FADING * self._changed + change * change / product + 1e-200
 
     def direction(self, step: _Step) -> Floats:
+        plain = 1 / step.information
+        learnt = np.sqrt(self._moved / (2 * self._changed))
+        diagonal = np.minimum(np.maximum(learnt, plain), _MOST_STRETCH * plain)
         first = self._inverse @ (self._moves @ step.gradient)
-        plain = (step.gradient - first @ self._changes) / step.information
-        second = (self._products * first - self._changes @ plain) @ self._inverse
-        return np.asarray(plain + second @ self._moves)
+        guess = (step.gradient - first @ self._changes) * diagonal
+        second = (self._products * first - self._changes @ guess) @ self._inverse
+        return np.asarray(guess + second @ self._moves)
 
 
 class EM:
     def __init__(self, model: Model, likelihood: Likelihood) -> None:
         self._likelihood, self._mstep, self._n_cells = likelihood, MStep(model), model.n_cells
-        self._steps = 0
+        self._steps, self._far = 0, max(1.0, likelihood.people / 1000)
+        self._known: Sequence[Solution] = ()
 
-    def climb(self, logits: Floats, tolerance: float = TOLERANCE) -> Solution:
-        """The maximum above a start, which need not lie in the model."""
-        self._steps = 0
-        items, classes = np.split(logits, [self._n_cells])
+    def climb(
+        self, logits: Floats, tolerance: float = TOLERANCE, known: Sequence[Solution] = ()
+    ) -> Solution:
+        """The maximum above a start, which need not lie in the model.
+
+        The climb ends early where it has all but reached a maximum that is `known`.
+        """
+        self._steps, self._known = 0, known
+        items, classes = logits[: self._n_cells], logits[self._n_cells :]
         probabilities, proportions = self._mstep.place(expit(items), softmax(classes))
         step = self._maximum(self._step(_angles(probabilities, proportions)), tolerance)
+        if reached := self._reached(step):
+            return replace(reached, steps=self._steps)
         values = self._mstep.parameters(step.probabilities, step.proportions)
-        return Solution(values, step.merit, step.gain < tolerance, self._steps)
+        angles = _angles(step.probabilities, step.proportions)
+        return Solution(values, step.merit, step.gain < tolerance, self._steps, angles)
+
+    def _reached(self, step: _Step) -> Solution | None:
+        """A known maximum that is higher, and nearer than one respondent's data could move it."""
+        for each in self._known if step.gain < _NEAR else ():
+            if each.angles is not None and 0 <= each.loglikelihood - step.merit < _NEAR:
+                gap = _angles(step.probabilities, step.proportions) - each.angles
+                if step.information @ (gap * gap) / 2 < _NEAR:
+                    return each
+        return None
 
     def _maximum(self, step: _Step, tolerance: float) -> _Step:
         step = self._search(step, tolerance)
         while step.gain < tolerance and (freed := self._released(step)) is not None:
             before, step = step, self._search(self._step(freed), tolerance)
-            if step.merit < before.merit - 1e-6:
+            if step.merit < before.merit - 1e-6 and not self._reached(step):
                 step = self._search(self._step(before.target), tolerance)
             if step.merit < before.merit + 1e-6:
                 break
@@ -105,10 +136,10 @@ class EM:
 
     def _search(self, step: _Step, tolerance: float) -> _Step:
         # Plain steps first: far from a maximum they are long, and they keep to the start's basin.
-        while step.gain > 1 and self._steps < MAX_STEPS:
+        while step.gain > self._far and self._steps < MAX_STEPS:
             step = self._step(step.target)
         curvature = _Curvature(len(step.origin))
-        while step.gain >= tolerance and self._steps < MAX_STEPS:
+        while step.gain >= tolerance and self._steps < MAX_STEPS and not self._reached(step):
             beyond = step.origin + curvature.direction(step) - step.target
             for size in (1.0, 0.3, 0.06, 0.0):
                 trial = self._step(step.target + size * beyond)
@@ -122,10 +153,11 @@ class EM:
 
     def _step(self, point: Floats) -> _Step:
         self._steps += 1
-        angles, roots = point[: self._n_cells], point[self._n_cells :]
+        n_cells, origin = self._n_cells, point.copy()
+        angles, roots = origin[:n_cells], origin[n_cells:]
         sine = np.sin(angles)
         p = np.minimum(np.maximum(sine * sine, 1e-15), 1 - 1e-15)
-        roots = roots / np.sqrt(roots @ roots)
+        roots /= math.sqrt(roots @ roots)
         shares = np.maximum(roots * roots, RAREST**2)
         counts = self._likelihood.expect(p, shares)
         probabilities, proportions = self._mstep(counts)
@@ -135,17 +167,13 @@ class EM:
             + counts.members @ np.log(proportions / shares)
         )
         # The search may pass through a boundary. The target stays on the side that it is on.
-        turns = np.pi * np.rint(angles / np.pi)
-        origin = np.concatenate([angles, roots])
-        target = np.copysign(
-            _angles(probabilities, proportions), np.concatenate([angles - turns, roots])
-        )
-        target[: self._n_cells] += turns
-        people = np.full(len(roots), counts.members.sum())
-        information = 4 * np.concatenate([np.maximum(counts.asked, 1e-9), people])
-        gradient = information * (target - origin)
-        gain = float(gradient @ (target - origin) / 2)
-        merit = counts.loglikelihood + float(rise)
+        turns = np.pi * np.rint(origin / np.pi)
+        target = np.copysign(_angles(probabilities, proportions), origin - turns) + turns
+        information = np.full(len(origin), 4 * self._likelihood.people)
+        information[:n_cells] = 4 * np.maximum(counts.asked, 1e-9)
+        move = target - origin
+        gradient = information * move
+        merit, gain = counts.loglikelihood + float(rise), float(gradient @ move) / 2
         return _Step(origin, target, probabilities, proportions, merit, information, gradient, gain)
 
     def _released(self, step: _Step) -> Floats | None:

@@ -13,7 +13,7 @@ import pandas as pd
 from mplusgen.arrays import Floats
 from mplusgen.errors import InputError
 from mplusgen.estimation.boundary import active
-from mplusgen.estimation.covariance import AT_BOUND, MAX_PARAMETERS, Covariance, Kind, covariance
+from mplusgen.estimation.covariance import AT_BOUND, MAX_PARAMETERS, Covariance, Covariances, Kind
 from mplusgen.estimation.signature import Signature
 from mplusgen.findings import Finding
 from mplusgen.inputs.response_table import Columns
@@ -64,7 +64,6 @@ class Fit(Result):
     stated_scaling: float | None = None
     stated_signature: Signature | None = None
     absent: str = "This result holds no responses. Give them with --data (in Python, data=)."
-    _covariances: dict[Kind, Covariance] = field(default_factory=dict, init=False)
 
     @property
     def n_parameters(self) -> int:
@@ -132,11 +131,11 @@ class Fit(Result):
         return self.responses
 
     def covariance(self, kind: Kind | None = None) -> Covariance:
-        kind = kind or self.errors
-        if kind not in self._covariances:
-            found = covariance(self.model, self.estimates, self.data, kind, self.precision)
-            self._covariances[kind] = found
-        return self._covariances[kind]
+        return self._covariances.of_kind(kind or self.errors)
+
+    @cached_property
+    def _covariances(self) -> Covariances:
+        return Covariances(self.model, self.estimates, self.data, self.precision)
 
     @property
     def scaling(self) -> float | None:

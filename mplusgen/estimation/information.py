@@ -1,105 +1,155 @@
 """Information matrices over item and structural parameters, by analytic derivatives."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from mplusgen.arrays import Floats, Ints
 from mplusgen.errors import InputError
 from mplusgen.estimation.likelihood import (
-    Counts,
-    Likelihood,
     distinct_answers,
+    gaps_in,
+    indicators,
     posterior_blocks,
+    spans,
     sums_by,
 )
 from mplusgen.inputs.responses import MISSING, Responses
 from mplusgen.model.links import expit, softmax
 from mplusgen.model.model import Model
 
+_ENTRIES = 2**18
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Information:
-    """All by the model's free parameters.
+    """All by the model's free parameters, of which `jacobian` gives the logits' derivatives."""
 
-    `observed` is minus the Hessian without the bend of the parameter map (`Block.curvature`).
-    `crossproduct` sums each respondent's outer product of scores.
-    `variability` is the variance of the total score under the sampling design: the same matrix,
-    unless there are sampling weights or clusters.
-    """
+    model: Model
+    logits: Floats
+    jacobian: Floats
+    responses: Responses
 
-    observed: Floats
-    crossproduct: Floats
-    variability: Floats
+    @property
+    def crossproduct(self) -> Floats:
+        """The sum of each respondent's outer product of scores."""
+        return self._of_scores[0]
 
+    @property
+    def variability(self) -> Floats:
+        """The variance of the total score: the cross-product, but for weights and clusters."""
+        return self._of_scores[1]
 
-def expected_counts(model: Model, logits: Floats, responses: Responses) -> Counts:
-    items, classes = np.split(logits, [model.n_cells])
-    return Likelihood(model, responses).expect(expit(np.clip(items, -35, 35)), softmax(classes))
-
-
-def information(
-    model: Model, logits: Floats, jacobian: Floats, responses: Responses, observed: bool = True
-) -> Information:
-    """Louis's formula. Without `observed`, the costly Hessian is left at zero."""
-    values, mass, square, clusters = _units(responses)
-    n_cells, size = model.n_cells, model.n_parameters
-    p, shares = expit(logits[:n_cells]), softmax(logits[n_cells:])
-    of_items = jacobian[:n_cells]
-    of_classes = jacobian[n_cells:] - shares @ jacobian[n_cells:]
-    in_cell = np.zeros((model.n_classes, n_cells))
-    in_cell[np.arange(model.n_classes), model.cells] = 1.0
-    item_of = np.empty(n_cells, dtype=int)
-    item_of[model.cells] = np.arange(len(model.items))[:, None]
-
-    crossproduct, variability = np.zeros((2, size, size))
-    totals = np.zeros((0 if clusters is None else clusters.max() + 1, size))
-    within, across = np.zeros((n_cells, n_cells)), np.zeros((n_cells, model.n_classes))
-    members, asked_in_cell = np.zeros(model.n_classes), np.zeros(n_cells)
-    for rows, posterior, _ in posterior_blocks(model, logits, values, 2**20):
-        right, asked = (values[rows] == 1) * 1.0, (values[rows] != MISSING) * 1.0
-        there = (posterior.T @ in_cell) * asked[:, item_of]
-        scores = (there * (right[:, item_of] - p)) @ of_items + posterior.T @ of_classes
-        weighted = scores * mass[rows, None]
-        crossproduct += weighted.T @ scores
-        if clusters is not None:
-            np.add.at(totals, clusters[rows], weighted)
-        elif responses.weights is not None:
-            variability += (scores.T * square[rows]) @ scores
-        if not observed:
-            continue
-        members += posterior @ mass[rows]
-        asked_in_cell += mass[rows] @ there
-        for c, (cells, weight) in enumerate(
-            zip(model.cells.T, posterior * mass[rows], strict=True)
-        ):
-            residual = right - asked * p[cells]
-            within[np.ix_(cells, cells)] += (residual.T * weight) @ residual
-            across[cells, c] += weight @ residual
-
-    if clusters is not None:
-        totals -= totals.mean(axis=0)
-        variability = totals.T @ totals * len(totals) / (len(totals) - 1)
-    hessian = np.zeros((size, size))
-    if observed:
+    @cached_property
+    def observed(self) -> Floats:
+        """Minus the Hessian by Louis's formula, without the parameter map's `Block.curvature`."""
+        p, shares, of_items, of_classes = self._point
+        within, across, asked, members = self._within_classes()
         mixed = of_items.T @ across @ of_classes
-        hessian = of_items.T @ (within - np.diag(asked_in_cell * p * (1 - p))) @ of_items
+        hessian = of_items.T @ (within - np.diag(asked * p * (1 - p))) @ of_items
         hessian += (of_classes.T * (members - members.sum() * shares)) @ of_classes
-        hessian += mixed + mixed.T - crossproduct
-    return Information(
-        -hessian, crossproduct, variability if responses.is_complex else crossproduct
-    )
+        return np.asarray(self.crossproduct - hessian - mixed - mixed.T)
 
+    @cached_property
+    def _point(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """Probabilities and proportions, and the derivatives of their logits and logarithms."""
+        items, classes = np.split(self.logits, [self.model.n_cells])
+        of_items, of_classes = np.split(self.jacobian, [self.model.n_cells])
+        shares = softmax(classes)
+        return expit(items), shares, of_items, of_classes - shares @ of_classes
 
-def _units(responses: Responses) -> tuple[Ints, Floats, Floats, Ints | None]:
-    """Answer patterns, with their mass, their people's squared weights and their clusters."""
-    used = responses.mass > 0
-    values, mass = responses.values[used], responses.mass[used]
-    square = mass**2 / responses.counts[used]
-    if responses.clusters is not None:
+    @cached_property
+    def _units(self) -> tuple[Ints, Floats, Floats, Ints | None]:
+        """Answer patterns, with their mass, their people's squared weights and their clusters."""
+        responses = self.responses
+        used = responses.mass > 0
+        values, mass = responses.values[used], responses.mass[used]
+        square = mass**2 / responses.counts[used]
+        if responses.clusters is None:
+            first, pattern = distinct_answers(values)
+            return values[first], sums_by(pattern, mass), sums_by(pattern, square), None
         clusters = np.unique(responses.clusters[used], return_inverse=True)[1]
         if clusters.max() == 0:
             raise InputError("All respondents are in one cluster, which gives no standard errors.")
         return values, mass, square, clusters
-    first, pattern = distinct_answers(values)
-    return values[first], sums_by(pattern, mass), sums_by(pattern, square), None
+
+    @cached_property
+    def _of_scores(self) -> tuple[Floats, Floats]:
+        """Scores are summed by cell and structural parameter, and turned to parameters once."""
+        model, (values, mass, square, clusters) = self.model, self._units
+        p, _, of_items, of_classes = self._point
+        structural = of_classes.any(axis=0)
+        by_class = np.zeros((model.n_cells, model.n_classes))
+        by_class[model.cells, np.arange(model.n_classes)] = 1.0
+        by_class = np.vstack([by_class, of_classes[:, structural].T])
+        item_of = np.empty(model.n_cells, dtype=int)
+        item_of[model.cells] = np.arange(len(model.items))[:, None]
+
+        outer, spread = np.zeros((2, len(by_class), len(by_class)))
+        totals = np.zeros((0 if clusters is None else clusters.max() + 1, len(by_class)))
+        for rows, posterior, _ in posterior_blocks(model, self.logits, values, _ENTRIES // 4):
+            answers = values[rows].T[item_of]
+            scores = by_class @ posterior
+            scores[: len(p)] *= (answers - p[:, None]) * (answers != MISSING)
+            outer += _gram(scores, mass[rows])
+            if clusters is not None:
+                np.add.at(totals, clusters[rows], (scores * mass[rows]).T)
+            elif self.responses.weights is not None:
+                spread += _gram(scores, square[rows])
+        if clusters is not None:
+            totals -= totals.mean(axis=0)
+            spread = totals.T @ totals * len(totals) / (len(totals) - 1)
+        turn = np.vstack([of_items, np.eye(model.n_parameters)[structural]])
+        outer = turn.T @ outer @ turn
+        return outer, turn.T @ spread @ turn if self.responses.is_complex else outer
+
+    def _within_classes(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """Sums as if classes were known: of residuals' products, residuals, answers and people.
+
+        A residual is linear in the indicators, so all follow from each class's sums of their pairs.
+        """
+        model, p, gaps = self.model, self._point[0], gaps_in(self._units[0])
+        n_items, size = len(model.items), len(model.items) + len(gaps) + 1
+        within, across = np.zeros((len(p), len(p))), np.zeros((len(p), model.n_classes))
+        asked, members = np.zeros(len(p)), np.zeros(model.n_classes)
+
+        def residuals(table: Floats, chances: Floats) -> Floats:
+            """Along the second axis, from indicators to each answer less its probability."""
+            found = table[:, :n_items] - chances[..., None] * table[:, -1:]
+            found[:, gaps] += chances[:, gaps, None] * table[:, n_items:-1]
+            return found
+
+        for classes in spans(model.n_classes, size * size, 2**24):
+            pairs, cells = self._pair_sums(classes, gaps), model.cells.T[classes]
+            once = residuals(pairs, p[cells])
+            twice = residuals(once.swapaxes(1, 2), p[cells])
+            places = cells[:, :, None] * len(p) + cells[:, None, :]
+            within += np.bincount(places.ravel(), twice.ravel(), within.size).reshape(within.shape)
+            across[cells, np.arange(model.n_classes)[classes, None]] = once[:, :, -1]
+            members[classes] = pairs[:, -1, -1]
+            answered = np.repeat(pairs[:, -1, -1:], n_items, axis=1)
+            answered[:, gaps] -= pairs[:, -1, n_items:-1]
+            asked += np.bincount(cells.ravel(), answered.ravel(), len(p))
+        return within, across, asked, members
+
+    def _pair_sums(self, classes: slice, gaps: Ints) -> Floats:
+        """Classes by indicators by indicators: the expected number of people who have both."""
+        model, (values, mass, _, _) = self.model, self._units
+        size = len(model.items) + len(gaps) + 1
+        first, second = np.triu_indices(size)
+        sums = np.zeros((len(range(model.n_classes)[classes]), len(first)))
+        for rows, posterior, _ in posterior_blocks(model, self.logits, values, _ENTRIES // 8):
+            table = indicators(values[rows], gaps)
+            sums += (posterior[classes] * mass[rows]) @ (table[first] & table[second]).astype(
+                float
+            ).T
+        pairs = np.empty((len(sums), size, size))
+        pairs[:, first, second] = pairs[:, second, first] = sums
+        return pairs
+
+
+def _gram(columns: Floats, weights: Floats) -> Floats:
+    """Written as a matrix times its own transpose, which takes half the work."""
+    scaled = columns * np.sqrt(weights)
+    return np.asarray(scaled @ scaled.T)

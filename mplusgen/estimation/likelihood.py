@@ -3,38 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mplusgen.arrays import Floats, Ints
+from mplusgen.arrays import Bools, Floats, Ints
+from mplusgen.estimation.threads import on_cores
 from mplusgen.inputs.responses import MISSING, Responses
+from mplusgen.model.links import expit, softmax
 from mplusgen.model.model import Model
 
 # Entries of a classes-by-respondents table that are worked on at once, to stay in the cache.
 _BLOCK = 2**16
 
 
-def distinct_rows(table: Ints) -> tuple[Ints, Ints]:
-    """The position of one copy of each distinct row, and which of them each row is."""
-    table = np.ascontiguousarray(table)
-    keys = table.view(f"V{table.shape[1] * table.itemsize}").ravel()
-    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    return first, inverse
-
-
 def distinct_answers(values: Ints) -> tuple[Ints, Ints]:
     """`distinct_rows` for answers, quicker because short rows are packed into one integer."""
-    bits = np.hstack([values == 1, values == MISSING]) if values.min() < 0 else values == 1
-    packed = np.packbits(bits, axis=1)
-    if packed.shape[1] > 8:
-        return distinct_rows(packed)
-    keys = np.zeros((len(values), 8), np.uint8)
-    keys[:, : packed.shape[1]] = packed
-    _, first, inverse = np.unique(
-        keys.view(np.uint64).ravel(), return_index=True, return_inverse=True
-    )
-    return first, inverse
+    marks = [1, MISSING] if values.min() < 0 else [1]
+    bits = np.zeros((len(values), -(-len(marks) * values.shape[1] // 64) * 64), dtype=bool)
+    for part, mark in enumerate(marks):
+        np.equal(values, mark, out=bits[:, part * values.shape[1] :][:, : values.shape[1]])
+    keys = np.packbits(bits).view(np.uint64).reshape(len(values), -1)
+    order = np.argsort(keys[:, 0]) if keys.shape[1] == 1 else np.lexsort(keys.T)
+    keys = keys[order]
+    new = np.append(True, (keys[1:] != keys[:-1]).any(axis=1))
+    inverse = np.empty(len(order), dtype=int)
+    inverse[order] = np.cumsum(new) - 1
+    return order[new], inverse
 
 
 def sums_by(groups: Ints, values: Floats) -> Floats:
@@ -42,31 +38,41 @@ def sums_by(groups: Ints, values: Floats) -> Floats:
     return np.asarray(np.bincount(groups.ravel(), values.ravel()), dtype=float)
 
 
-def indicators(values: Ints, gaps: Ints) -> Floats:
+def indicators(values: Ints, gaps: Ints) -> Bools:
     """One column per respondent: each right answer, each missing one among `gaps`, and a 1."""
-    n_items = values.shape[1]
-    table = np.ones((n_items + len(gaps) + 1, len(values)))
-    table[:n_items] = (values == 1).T
-    table[n_items:-1] = (values[:, gaps] == MISSING).T
+    n_items, by_item = values.shape[1], np.ascontiguousarray(values.T)
+    table = np.ones((n_items + len(gaps) + 1, len(values)), dtype=bool)
+    np.equal(by_item, 1, out=table[:n_items])
+    np.equal(by_item[gaps], MISSING, out=table[n_items:-1])
     return table
 
 
-def coefficients(right: Floats, wrong: Floats, log_shares: Floats, gaps: Ints) -> Floats:
-    """Classes by indicators, from log P(right) and log P(wrong), each items by classes."""
-    return np.concatenate([right - wrong, -wrong[gaps], (log_shares + wrong.sum(axis=0))[None]]).T
+def gaps_in(values: Ints) -> Ints:
+    """The items that somebody did not answer."""
+    return np.flatnonzero(values.min(axis=0) == MISSING if values.min() == MISSING else [])
 
 
-def joint(weights: Floats, table: Floats) -> tuple[Floats, Floats, Floats]:
+def coefficients(logits: Floats, wrong: Floats, log_shares: Floats, gaps: Ints) -> Floats:
+    """Classes by indicators, from the logits and log P(wrong), each items by classes."""
+    return np.concatenate([logits, -wrong[gaps], (log_shares + wrong.sum(axis=0))[None]]).T
+
+
+def joint(weights: Floats, table: Floats, shifted: bool) -> tuple[Floats, Floats, Floats]:
     """Scaled joint probabilities (classes by respondents), their sums, and the log-likelihoods."""
     scaled = weights @ table
-    peak = scaled.max(axis=0)
-    scaled -= peak
-    # Subnormal numbers would slow every later product many times over.
-    if len(table) > 40 or len(weights) > 16:
-        np.maximum(scaled, -300.0, out=scaled)
+    if shifted:
+        peak = scaled.max(axis=0)
+        scaled -= peak
+        # Subnormal numbers would slow every later product many times over.
+        np.maximum(scaled, np.full(len(peak), -300.0), out=scaled)
     np.exp(scaled, out=scaled)
-    total = scaled.sum(axis=0)
-    return scaled, total, peak + np.log(total)
+    total = np.ones(len(scaled)) @ scaled
+    return scaled, total, np.log(total) + peak if shifted else np.log(total)
+
+
+def may_underflow(weights: Floats) -> bool:
+    """Whether any answers in any class could be too improbable for a floating-point number."""
+    return bool(np.minimum(weights, 0.0).sum(axis=1).min() < -600)
 
 
 def spans(n_rows: int, width: int, entries: int = _BLOCK) -> Iterator[slice]:
@@ -78,12 +84,13 @@ def posterior_blocks(
     model: Model, logits: Floats, values: Ints, entries: int = _BLOCK
 ) -> Iterator[tuple[slice, Floats, Floats]]:
     """For each run of respondents: posteriors (classes by respondents) and log-likelihoods."""
-    gaps = np.flatnonzero(values.min(axis=0) == MISSING)
-    right, wrong = (-np.logaddexp(0.0, sign * logits)[model.cells] for sign in (-1, 1))
-    shares = logits[model.n_cells :]
-    weights = coefficients(right, wrong, shares - np.logaddexp.reduce(shares), gaps)
+    gaps, (items, shares) = gaps_in(values), np.split(logits, [model.n_cells])
+    wrong = -np.logaddexp(0.0, items)[model.cells]
+    weights = coefficients(items[model.cells], wrong, shares - np.logaddexp.reduce(shares), gaps)
+    shifted = may_underflow(weights)
     for rows in spans(len(values), model.n_classes + len(model.items), entries):
-        scaled, total, loglikelihoods = joint(weights, indicators(values[rows], gaps))
+        table = indicators(values[rows], gaps).astype(float)
+        scaled, total, loglikelihoods = joint(weights, table, shifted)
         scaled /= total
         yield rows, scaled, loglikelihoods
 
@@ -98,13 +105,7 @@ def modal(posterior: Floats) -> Ints:
     return np.asarray((posterior >= posterior.max(axis=0) * (1 - 1e-9)).argmax(axis=0))
 
 
-def loglikelihood(model: Model, logits: Floats, responses: Responses) -> float:
-    blocks = posterior_blocks(model, logits, responses.values)
-    return float(sum(each @ responses.mass[rows] for rows, _, each in blocks))
-
-
-@dataclass(frozen=True)
-class Counts:
+class Counts(NamedTuple):
     """The E-step's result: expected right and all answers by cell, and people by class."""
 
     loglikelihood: float
@@ -128,34 +129,61 @@ class Likelihood:
         first, pattern = distinct_answers(responses.values)
         mass = np.bincount(pattern, responses.mass)
         values, mass = responses.values[first[mass > 0]], mass[mass > 0]
-        first, self._kind = distinct_rows(model.cells.T)
+        first, self._kind = model.kinds
         self._merged = len(first) < model.n_classes
         self._cells = model.cells[:, first] if self._merged else model.cells
-        self._gaps = np.flatnonzero(values.min(axis=0) == MISSING)
-        self._blocks = [
-            (indicators(values[rows], self._gaps), mass[rows])
-            for rows in spans(len(values), len(first))
-        ]
+        self._gaps, self.people = gaps_in(values), float(mass.sum())
         self.cost = len(values) * len(first) * (len(model.items) + len(self._gaps) + 30)
+        # A large table is quicker to widen block by block than to fetch as floats from memory.
+        kind = float if values.size < 2**18 else bool
+        width = len(first) + len(model.items) + len(self._gaps)
+        blocks = [
+            (indicators(values[rows], self._gaps).astype(kind, copy=False), mass[rows])
+            for rows in spans(len(values), width, 3 * _BLOCK // 2)
+        ]
+        # The parts do not depend on the number of cores, so neither does any rounding.
+        parts = min(len(blocks), 1 if self.cost < 3e7 else 4 if self.cost < 1e9 else 16)
+        self._parts = [blocks[k::parts] for k in range(parts)]
+
+    def at(self, logits: Floats) -> Counts:
+        """The E-step, from the model's logits."""
+        items, classes = logits[: -len(self._kind)], logits[-len(self._kind) :]
+        return self.expect(expit(np.clip(items, -35, 35)), softmax(classes))
 
     def expect(self, probabilities: Floats, proportions: Floats) -> Counts:
         """The E-step, from each cell's probability and each class's proportion."""
         cells, n_items = self._cells, len(self._cells)
         shares = np.bincount(self._kind, proportions) if self._merged else proportions
-        right, wrong = np.log(probabilities)[cells], np.log1p(-probabilities)[cells]
-        weights = coefficients(right, wrong, np.log(shares), self._gaps)
-        value, sums = 0.0, np.zeros(weights.shape[::-1])
-        for table, mass in self._blocks:
-            scaled, total, loglikelihoods = joint(weights, table)
-            scaled *= mass / total
-            sums += table @ scaled.T
-            value += float(loglikelihoods @ mass)
+        wrong = np.log1p(-probabilities)
+        logits = np.log(probabilities) - wrong
+        weights = coefficients(logits[cells], wrong[cells], np.log(shares), self._gaps)
+        parts = on_cores(partial(_sums, weights, may_underflow(weights)), self._parts)
+        value, sums = next(parts)
+        for more_value, more_sums in parts:
+            value, sums = value + more_value, sums + more_sums
         members = sums[-1]
-        asked = np.tile(members, (n_items, 1))
-        asked[self._gaps] -= sums[n_items:-1]
+        asked = np.repeat(members[None], n_items, axis=0)
+        if len(self._gaps):
+            asked[self._gaps] -= sums[n_items:-1]
         return Counts(
             value,
             sums_by(cells, sums[:n_items]),
             sums_by(cells, asked),
             (members / shares)[self._kind] * proportions if self._merged else members,
         )
+
+
+def _sums(weights: Floats, shifted: bool, blocks: list[tuple[Any, Floats]]) -> tuple[float, Floats]:
+    """The log-likelihood, and the indicators summed over the posteriors: indicators by classes."""
+    value, sums = 0.0, np.zeros(weights.shape[::-1])
+    for marks, mass in blocks:
+        table = marks.astype(float, copy=False)
+        scaled, total, loglikelihoods = joint(weights, table, shifted)
+        # Either factor of the product can carry the division, so the smaller one does.
+        if len(table) < len(scaled):
+            table = table * (mass / total)
+        else:
+            scaled *= mass / total
+        sums += table @ scaled.T
+        value += float(loglikelihoods @ mass)
+    return value, sums

@@ -1,8 +1,8 @@
 """Maximum likelihood from several starts."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 
 import numpy as np
@@ -11,13 +11,13 @@ from mplusgen.arrays import Bools, Floats
 from mplusgen.errors import InputError, listed
 from mplusgen.estimation.em import EM, TOLERANCE, Solution
 from mplusgen.estimation.fit import Fit, Search
-from mplusgen.estimation.likelihood import Likelihood, loglikelihood
+from mplusgen.estimation.likelihood import Likelihood
 from mplusgen.estimation.mstep import has_mstep
 from mplusgen.estimation.orientation import oriented, reversal_findings
 from mplusgen.estimation.sqp import SQP
 from mplusgen.estimation.starts import halfway
 from mplusgen.estimation.starts import starts as start_points
-from mplusgen.estimation.threads import cores, one_blas_thread
+from mplusgen.estimation.threads import on_cores, one_blas_thread
 from mplusgen.findings import Finding
 from mplusgen.inputs.responses import MISSING, Responses
 from mplusgen.model.model import Model
@@ -62,7 +62,7 @@ def maximise(
             )
             best, search = _Searcher(fitter, model, likelihood, points, progress).search(starts)
             # A linear form that was recognised numerically holds only if the equations agree here.
-            value = loglikelihood(model, np.nan_to_num(model.logits(best.values)), responses)
+            value = likelihood.at(np.nan_to_num(model.logits(best.values))).loglikelihood
             if value > best.loglikelihood - 1e-4 and not np.any(model.slack(best.values) < -1e-6):
                 break
     model = oriented(model, best.values)
@@ -90,54 +90,51 @@ class _Searcher:
         self._steps = 0
 
     def search(self, starts: int | None) -> tuple[Solution, Search]:
-        if starts == 1:
-            only = self._climb(next(self._points), TOLERANCE)
-            return only, Search(1, 1, only.steps)
-        # Small E-steps hold the interpreter's lock most of the time, so threads would not help.
-        with ThreadPoolExecutor(min(_ROUND, cores()) if self._likelihood.cost > 5e6 else 1) as pool:
-            planned = starts or _FIRST_STARTS
-            while len(self._solutions) < planned and (starts or self._affordable()):
-                self._round(
-                    pool, islice(self._points, min(planned - len(self._solutions), _ROUND)), planned
-                )
-                if starts is None and self._reached() < _REPLICATIONS:
-                    planned = min(_MOST_STARTS, max(planned, len(self._solutions) + _ROUND))
-            independent = len(self._solutions)
-            if starts is None and self._reached() < independent:
-                self._explore(pool)
-        best = self._climb(self._model.logits(self._leader().values), TOLERANCE)
-        return best, Search(
-            independent, max(self._reached(independent), 1), self._steps + best.steps
-        )
+        planned = starts or _FIRST_STARTS
+        # The first start is most often the best, and shows the others where they may stop.
+        self._round(1, planned, TOLERANCE)
+        while len(self._solutions) < planned and (starts or self._affordable()):
+            self._round(min(planned - len(self._solutions), _ROUND), planned)
+            if starts is None and self._reached() < _REPLICATIONS:
+                planned = min(_MOST_STARTS, max(planned, len(self._solutions) + _ROUND))
+        independent = len(self._solutions)
+        if starts is None and self._reached() < independent:
+            self._explore()
+        if (best := self._leader()) is not self._solutions[0]:
+            best = self._fitter(self._model, self._likelihood).climb(
+                self._model.logits(best.values), TOLERANCE
+            )
+            self._steps += best.steps
+        return best, Search(independent, max(self._reached(independent), 1), self._steps)
 
-    def _explore(self, pool: Executor) -> None:
+    def _explore(self) -> None:
         """Where there are several maxima, a higher one often lies near the best so far."""
-        idle = 0
+        idle, starts = 0, self._points
         while idle < 2 and self._affordable(1.5):
             leader = self._leader()
-            near = (
-                halfway(self._model, self._model.logits(leader.values), each)
-                for each in self._points
+            self._points = map(
+                partial(halfway, self._model, self._model.logits(leader.values)), starts
             )
-            self._round(pool, islice(near, _ROUND), len(self._solutions) + _ROUND * (2 - idle))
-            idle = (
-                idle + 1
-                if self._leader().loglikelihood < leader.loglikelihood + SAME_MAXIMUM
-                else 0
-            )
+            self._round(_ROUND, len(self._solutions) + _ROUND * (2 - idle))
+            better = self._leader().loglikelihood >= leader.loglikelihood + SAME_MAXIMUM
+            idle = 0 if better else idle + 1
 
-    def _climb(self, point: Floats, tolerance: float = _SCREENING) -> Solution:
-        return self._fitter(self._model, self._likelihood).climb(point, tolerance)
+    def _round(self, count: int, planned: int, tolerance: float = _SCREENING) -> None:
+        known = [each for each in self._solutions if each.converged]
 
-    def _round(self, pool: Executor, points: Iterator[Floats], planned: int) -> None:
-        for solution in pool.map(self._climb, points):
+        def climb(point: Floats) -> Solution:
+            return self._fitter(self._model, self._likelihood).climb(point, tolerance, known)
+
+        # Small E-steps hold the interpreter's lock most of the time, so threads would not help.
+        each_of = on_cores if self._likelihood.cost > 5e6 else map
+        for solution in each_of(climb, list(islice(self._points, count))):
             self._solutions.append(solution)
             self._steps += solution.steps
-            if self._progress:
+            if self._progress and planned > 1:
                 self._progress(len(self._solutions), planned)
 
     def _affordable(self, share: float = 1.0) -> bool:
-        return self._steps * self._cost < share * _BUDGET
+        return len(self._solutions) < _ROUND or self._steps * self._cost < share * _BUDGET
 
     def _within(self, margin: float) -> Bools:
         values = np.array([solution.loglikelihood for solution in self._solutions])

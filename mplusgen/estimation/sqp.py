@@ -1,5 +1,6 @@
 """The fitter for equations that no scale makes linear: SLSQP with exact gradients."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,7 +35,9 @@ class SQP:
         self._last: tuple[bytes, _Point | None] = (b"-", None)
         self._steps = 0
 
-    def climb(self, logits: Floats, tolerance: float = _ATTAINABLE) -> Solution:
+    def climb(
+        self, logits: Floats, tolerance: float = _ATTAINABLE, known: Sequence[Solution] = ()
+    ) -> Solution:
         model = self._model
         logits = np.append(logits[: model.n_cells], logits[model.n_cells :] - logits[-1])
         values = model.solve(logits, np.array([each.start or 0.5 for each in model.parameters]))

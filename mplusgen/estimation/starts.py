@@ -7,7 +7,6 @@ import numpy as np
 
 from mplusgen.arrays import Floats
 from mplusgen.estimation.fit import Fit
-from mplusgen.estimation.likelihood import distinct_rows
 from mplusgen.inputs.responses import MISSING, Responses
 from mplusgen.model.links import expit, logit, softmax
 from mplusgen.model.model import Model
@@ -30,7 +29,7 @@ def starts(model: Model, responses: Responses, seed: int) -> Iterator[Floats]:
     # Syntax for two classes may well mean the first to be the higher.
     unordered = len(model.attributes) == 1 and not isinstance(model.source, Specification)
     # Classes that no item tells apart start, and so end, with equal shares and not random ones.
-    kind = distinct_rows(model.cells.T)[1]
+    kind = model.kinds[1]
     mastered = model.profiles.sum(axis=1)
     for turn in count():
         classes = np.log(random.gamma(2, size=model.n_classes))[kind]

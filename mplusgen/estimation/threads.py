@@ -1,43 +1,50 @@
-"""How many cores a computation takes, and control of the linear algebra library's own threads."""
+"""Who gets the cores: the linear algebra library's threads, or our own.
 
-import os
+We take as many as that library would, so OMP_NUM_THREADS and threadpoolctl limit us too.
+"""
+
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-_ALONE = ContextVar("alone", default=False)
+Part, Done = TypeVar("Part"), TypeVar("Done")
+_CORES = ContextVar("cores", default=0)
 
 
 @cache
-def _controller(with_scipy: bool) -> Any:
+def _libraries(with_scipy: bool) -> Any:
     """A controller sees only libraries already loaded, and SciPy brings its own."""
-    return ThreadpoolController()
-
-
-def one_blas_thread() -> AbstractContextManager[object]:
-    """Our products are small and many, so sharing each among threads costs more than it saves."""
-    limit: AbstractContextManager[object] = _controller("scipy.linalg" in sys.modules).limit(
-        limits=1, user_api="blas"
-    )
-    return limit
-
-
-def cores() -> int:
-    """How many threads of our own may run."""
-    return 1 if _ALONE.get() else os.cpu_count() or 1
+    return ThreadpoolController().select(user_api="blas")
 
 
 @contextmanager
-def one_core() -> Iterator[None]:
-    """For work that already runs side by side in several processes."""
-    token = _ALONE.set(True)
+def one_blas_thread(cores: int = 0) -> Iterator[None]:
+    """Our products are small and many, so the cores do more under `on_cores` than within each."""
+    libraries = _libraries("scipy.linalg" in sys.modules)
+    theirs = (each.num_threads for each in libraries.lib_controllers)
+    token = _CORES.set(cores or _CORES.get() or max(theirs, default=1))
     try:
-        with one_blas_thread():
+        with libraries.limit(limits=1):
             yield
     finally:
-        _ALONE.reset(token)
+        _CORES.reset(token)
+
+
+def one_core() -> AbstractContextManager[None]:
+    """For work that already runs side by side in several processes."""
+    return one_blas_thread(cores=1)
+
+
+def on_cores(job: Callable[[Part], Done], parts: Sequence[Part]) -> Iterator[Done]:
+    """`job` of each part, in order. Within `one_blas_thread`, the parts run side by side."""
+    if (count := min(_CORES.get(), len(parts))) < 2:
+        yield from map(job, parts)
+        return
+    with ThreadPoolExecutor(count, initializer=_CORES.set, initargs=(1,)) as pool:
+        yield from pool.map(job, parts)

@@ -22,7 +22,7 @@ from mplusgen.model.expression import (
 )
 from mplusgen.model.labels import term_labels
 from mplusgen.model.links import IDENTITY, LOG
-from mplusgen.model.rules import ItemDesign, Term, contains, positions
+from mplusgen.model.rules import ItemDesign, Layout, Term, contains, positions
 
 
 @dataclass(frozen=True)
@@ -53,18 +53,20 @@ class Formulas:
 
 
 def free_labels(design: ItemDesign, number: int) -> list[str]:
-    if design.gated:
+    if design.layout.gated:
         return [f"l{number}_0", f"l{number}_e"]
     stem = f"{'d' if design.rule.link is IDENTITY else 'l'}{number}"
-    return list(compress(term_labels(stem, positions(design.groups)), design.kept))
+    kept = design.layout.kept
+    every = design.terms if len(design.terms) == len(kept) else positions(design.groups)
+    return list(compress(term_labels(stem, every), kept))
 
 
-def linear_bounds(design: ItemDesign, monotone: bool) -> tuple[Floats, Floats]:
+def linear_bounds(layout: Layout, monotone: bool) -> tuple[Floats, Floats]:
     """Rows and constants with `rows @ terms + constants > 0`, on the scale of the rule's link."""
-    rows = design.rises if monotone else design.rises[:0]
-    if design.rule.link is not IDENTITY:
+    rows = layout.rises if monotone else layout.rises[:0]
+    if layout.rule.link is not IDENTITY:
         return rows, np.zeros(len(rows))
-    lowest, highest = (design.matrix[:1], design.matrix[-1:]) if monotone else (design.matrix,) * 2
+    lowest, highest = (layout.matrix[:1], layout.matrix[-1:]) if monotone else (layout.matrix,) * 2
     constants = np.repeat([0.0, 1.0], [len(rows) + len(lowest), len(highest)])
     return np.vstack([rows, lowest, -highest]), constants
 
@@ -72,7 +74,7 @@ def linear_bounds(design: ItemDesign, monotone: bool) -> tuple[Floats, Floats]:
 def formulas(design: ItemDesign, number: int, monotone: bool) -> Formulas:
     """The equations of the item at position `number`, counted from 1."""
     free = free_labels(design, number)
-    rows, constants = linear_bounds(design, monotone)
+    rows, constants = linear_bounds(design.layout, monotone)
     bounds = [bound(free, row, constant) for row, constant in zip(rows, constants, strict=True)]
     if design.rule.link is LOG:
         return _reduced_rum(design, number, free, bounds)

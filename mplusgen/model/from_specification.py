@@ -1,5 +1,7 @@
 """Builds a `Model` from a specification."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from mplusgen.arrays import Ints
@@ -10,15 +12,13 @@ from mplusgen.model.formulas import Formulas, formulas, free_labels, linear_boun
 from mplusgen.model.labels import term_labels
 from mplusgen.model.links import LOG, LOGIT
 from mplusgen.model.model import Model
-from mplusgen.model.rules import ItemDesign, contains
+from mplusgen.model.rules import ItemDesign, Layout, contains
 from mplusgen.model.specification import Specification
 
 
 def from_specification(specification: Specification) -> Model:
     profiles, monotone = specification.profiles, specification.monotone
-    distinct = dict.fromkeys(specification.designs)
-    forms = {design: _form(design, monotone) for design in distinct}
-    cell_of_class = {design: design.cell_of(profiles) for design in distinct}
+    cell_of_class = {design: design.cell_of(profiles) for design in set(specification.designs)}
     blocks: list[Block] = []
     parameters: list[Parameter] = []
     derived: list[Parameter] = []
@@ -28,14 +28,15 @@ def from_specification(specification: Specification) -> Model:
         zip(specification.q.items, specification.designs, strict=True), 1
     ):
         labels = free_labels(design, number)
-        own = len(parameters) + np.arange(len(labels)), n_cells + np.arange(len(design.matrix))
-        block: Block = LinearBlock(*own, forms[design])
+        form, first = _form(design.layout, monotone), len(parameters)
+        own = np.arange(first, first + len(labels)), np.arange(n_cells, n_cells + len(form.design))
+        block: Block = LinearBlock(*own, form)
         if design.rule.link is LOG or design.rule.reported:
             written = formulas(design, number, monotone)
             definitions |= written.derived
             derived += [Parameter(label, item) for label in written.derived]
             if design.rule.link is LOG:
-                block = _logit_form(*own, design, written, forms[design])
+                block = _logit_form(*own, design, written, form)
         blocks.append(block)
         parameters += [Parameter(label, item) for label in labels]
         cells.append(n_cells + cell_of_class[design])
@@ -56,9 +57,10 @@ def from_specification(specification: Specification) -> Model:
     )
 
 
-def _form(design: ItemDesign, monotone: bool) -> LinearForm:
-    offset = np.zeros(len(design.matrix))
-    return LinearForm(design.rule.link, design.matrix, offset, *linear_bounds(design, monotone))
+@lru_cache(maxsize=256)
+def _form(layout: Layout, monotone: bool) -> LinearForm:
+    offset = np.zeros(len(layout.matrix))
+    return LinearForm(layout.rule.link, layout.matrix, offset, *linear_bounds(layout, monotone))
 
 
 def _logit_form(
@@ -66,7 +68,7 @@ def _logit_form(
 ) -> EquationBlock:
     """The Reduced RUM's parameters are logits, though it is linear only in log probabilities."""
     inside = np.append(-1.0, np.full(len(parameters) - 1, 1 / len(parameters)))
-    picker = np.linalg.inv(contains(design.groups, design.groups))[design.kept]
+    picker = np.linalg.inv(contains(design.groups, design.groups))[design.layout.kept]
     slacks = [bound.slack for bound in written.bounds]
     return EquationBlock(
         parameters,

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mplusgen.arrays import Floats, Ints
+from mplusgen.arrays import Floats, Ints, distinct_rows
 from mplusgen.model.algebra import Expander, differentiate, evaluate
 from mplusgen.model.blocks import Block
 from mplusgen.model.equations import Equations, Parameter
@@ -70,6 +70,11 @@ class Model(Result):
         if not self.attributes:
             return tuple(str(number + 1) for number in range(self.n_classes))
         return tuple(map(digits, self.profiles))
+
+    @cached_property
+    def kinds(self) -> tuple[Ints, Ints]:
+        """Classes that share all their cells are of a kind: one class of each, and each's kind."""
+        return distinct_rows(self.cells.T)
 
     def logits(self, values: Floats) -> Floats:
         logits = np.empty(self.n_cells + self.n_classes)

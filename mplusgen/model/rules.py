@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -86,27 +86,26 @@ def positions(sets: Ints) -> list[Term]:
 
 
 @dataclass(frozen=True, eq=False)
-class ItemDesign:
-    """One rule on one set of required attributes. Items that share both share this."""
+class Layout:
+    """A rule on an item's own attributes, whichever they are. Few serve all items of all tests."""
 
     rule: Rule
-    required: Term
     hierarchy: Hierarchy
 
     @cached_property
     def groups(self) -> Ints:
-        """The reachable groups, as profiles that are 0 outside the required attributes."""
-        groups = by_size(self.hierarchy.profiles(self.required))
+        """The reachable groups, with a column for each of the item's attributes."""
+        groups = by_size(self.hierarchy.profiles())
         if len(groups) > MAX_GROUPS and not self.rule.gate:
             raise InputError(
-                f"An item with {len(self.required)} attributes has {len(groups):,} attribute "
+                f"An item with {groups.shape[1]} attributes has {len(groups):,} attribute "
                 f"groups. The limit for {self.rule.title} is {MAX_GROUPS}; DINA and DINO have none."
             )
         return groups
 
     @property
     def gated(self) -> bool:
-        return self.rule.gate is not None and len(self.required) > 1
+        return self.rule.gate is not None and len(self.hierarchy.attributes) > 1
 
     @cached_property
     def kept(self) -> Bools:
@@ -114,7 +113,7 @@ class ItemDesign:
         if self.gated:
             return np.isin(np.arange(len(self.groups)), (0, len(self.groups) - 1))
         order = self.hierarchy.leading(self.groups).sum(axis=1)
-        return np.asarray(order <= (self.rule.order or len(self.required)))
+        return np.asarray(order <= (self.rule.order or self.groups.shape[1]))
 
     @cached_property
     def terms(self) -> list[Term]:
@@ -125,7 +124,7 @@ class ItemDesign:
         """A cell is a set of groups that the rule gives one probability."""
         if self.rule.gate is None or not self.gated:
             return np.arange(len(self.groups))
-        return self.rule.gate(self.groups[:, self.required]).astype(int)
+        return self.rule.gate(self.groups).astype(int)
 
     @cached_property
     def matrix(self) -> Floats:
@@ -147,15 +146,58 @@ class ItemDesign:
         rows = (tuple(self.matrix[upper] - self.matrix[lower]) for lower, upper in self.neighbours)
         return np.array(list(dict.fromkeys(rows))).reshape(-1, self.matrix.shape[1])
 
+    @cached_property
+    def _lookup(self) -> tuple[Ints, Ints, Ints]:
+        """The values of a group's digits, and the groups' numbers in order with their cells."""
+        size = self.groups.shape[1]
+        powers = 2 ** np.arange(size, dtype=object if size > 62 else int)
+        order = np.argsort(numbers := self.groups @ powers)
+        return powers, numbers[order], self.cell_of_group[order]
+
+    def cell_of(self, groups: Ints) -> Ints:
+        powers, numbers, cells = self._lookup
+        return np.asarray(cells[numbers.searchsorted(groups @ powers)])
+
+
+@lru_cache(maxsize=256)
+def _layout(rule: Rule, size: int, edges: tuple[tuple[str, str], ...]) -> Layout:
+    return Layout(rule, Hierarchy(tuple(map(str, range(size))), edges))
+
+
+@dataclass(frozen=True, eq=False)
+class ItemDesign:
+    """One rule on one set of required attributes. Items that share both share this."""
+
+    rule: Rule
+    required: Term
+    hierarchy: Hierarchy
+
+    @cached_property
+    def layout(self) -> Layout:
+        before, own = self.hierarchy.before, list(enumerate(self.required))
+        edges = tuple((str(a), str(b)) for a, j in own for b, k in own if before[j, k])
+        return _layout(self.rule, len(own), edges)
+
+    @cached_property
+    def groups(self) -> Ints:
+        """The reachable groups, as profiles that are 0 outside the required attributes."""
+        groups = np.zeros((len(self.layout.groups), len(self.hierarchy.attributes)), np.int8)
+        groups[:, self.required] = self.layout.groups
+        return groups
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        return [tuple(self.required[k] for k in term) for term in self.layout.terms]
+
+    @property
+    def matrix(self) -> Floats:
+        """Cells by terms."""
+        return self.layout.matrix
+
+    @property
+    def rises(self) -> Floats:
+        return self.layout.rises
+
     def cell_of(self, profiles: Ints) -> Ints:
         """The cell that each profile falls in."""
-        return self.cell_of_group[self.group_of(profiles)]
-
-    def group_of(self, profiles: Ints) -> Ints:
-        """The group that each profile falls in."""
-        powers = 2 ** np.arange(
-            len(self.required), dtype=object if len(self.required) > 62 else int
-        )
-        known = self.groups[:, self.required] @ powers
-        order = np.argsort(known)
-        return np.asarray(order[np.searchsorted(known[order], profiles[:, self.required] @ powers)])
+        return self.layout.cell_of(profiles.take(self.required, axis=1))

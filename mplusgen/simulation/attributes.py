@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from mplusgen.arrays import Floats, Ints
+from mplusgen.arrays import Floats, Ints, distinct_rows
 from mplusgen.errors import InputError, listed
-from mplusgen.estimation.likelihood import distinct_rows
 from mplusgen.inputs.item_bank import ItemBank
 
 Numbers = float | str | Sequence[Any] | Floats | None

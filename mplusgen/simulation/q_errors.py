@@ -16,7 +16,8 @@ def misspecified(q: QMatrix, share: float, random: np.random.Generator) -> QMatr
     swaps = round(share * q.entries.size / 2) if 0 <= share < 1 else -1
     if swaps < 0 or (share and not swaps):
         raise InputError(
-            "The Q-matrix error is a share of the entries, such as 0.2, and must change two or more."
+            "The Q-matrix error is a share of the entries, such as 0.2, and must change at least "
+            "two."
         )
     zeros, ones = (np.argwhere(q.entries == level) for level in (0, 1))
     for _ in range(200 if swaps <= min(len(zeros), len(ones)) else 0):

@@ -42,14 +42,15 @@ class Simulated(Analysis):
         headings = distinct_headings(bank.attributes, ["profile"])
         profiles = pd.DataFrame(bank.profiles[sample.classes], ids, headings)
         profiles.insert(0, "profile", np.array(bank.classes, dtype=object)[sample.classes])
+        items = pd.Index(bank.items, name="item")
         people = np.bincount(sample.classes, minlength=len(bank.classes))
         return cls(
             data,
             profiles,
             pd.DataFrame({"profile": bank.classes, "proportion": people / process.n}),
-            pd.DataFrame(bank.success, pd.Index(bank.items, name="item"), list(bank.classes)),
+            pd.DataFrame(bank.success, items, list(bank.classes)),
             sample.redrawn,
-            wrong and pd.DataFrame(wrong.entries, pd.Index(wrong.items), list(wrong.attributes)),
+            None if wrong is None else pd.DataFrame(wrong.entries, items, list(wrong.attributes)),
             findings=tuple(redrawn_findings(sample.redrawn, process.n)),
         )
 

@@ -97,7 +97,7 @@ def refuse_too_large(design: Design, replications: int) -> None:
 
 def _design(stated: _File, files: dict[str, Items]) -> Design:
     hierarchies = _hierarchies(stated)
-    given = vars(stated) | {"hierarchy": list(hierarchies)}
+    given: dict[str, Any] = vars(stated) | {"hierarchy": list(hierarchies)}
     if stated.parameters:
         given["q"] = None
     factors = {name: given[name] for name in (*GENERATING, *FITTING) if given[name]}

@@ -39,6 +39,7 @@ def _client(address: str) -> Any:
             'A scheduler needs Dask. In the folder of mplusgen, run: pip install ".[dask]"'
         ) from None
     try:
-        return Client(address, timeout=_CONNECT_SECONDS)
+        connect: Any = Client
+        return connect(address, timeout=_CONNECT_SECONDS)
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}") from None
