@@ -81,6 +81,8 @@ def test_abbreviations_case_and_order_of_commands():
         ({"model": "%c#1%\n[u1$2];"}, 7, "binary"),
         ({"model": "%c#1%\n[u1];"}, 7, r"\[u1\$1\]"),
         ({"model": "%c#3%\n[u1$1];"}, 6, "2 classes"),
+        ({"model": "%c#0%\n[u1$1@0];"}, 6, "A block is headed"),
+        ({"model": "%OVERALL%\n[c#2-c#1@0];"}, 7, "upwards"),
         ({"model": "%c#1%\n[u1$1-u4$1] (a b);"}, 7, "2 labels for 4"),
         ({"model": "%c#1%\n[u1$1@0] (a);", "constraint": "a > 0;"}, 9, "neither"),
         ({"variable": "KNOWNCLASS = c(u1=0);"}, 3, ""),

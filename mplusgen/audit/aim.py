@@ -69,32 +69,35 @@ class Aim:
         )
 
     def is_met(self, unit: Unit, shape: Shape, link: Link) -> bool:
-        context, classes = self._context, self._classes
         if unit.item is None:
-            if context.spec.structure is None:
-                return True
-            groups = classes.groups(tuple(range(classes.profiles.shape[1])))
-            order = structure_order(context.spec.structure) or len(groups.attributes)
-            return same_span(
-                shape.by_class()[self._real],
-                groups.terms[groups.of_class][:, groups.order <= order],
-            )
-        measures = self.measures(unit, shape)
-        if context.rules is None or not measures:
+            return self._has_structure(shape)
+        rules, measures = self._context.rules, self.measures(unit, shape)
+        if rules is None or not measures:
             return measures
         shape, wanted = self._among_real(shape), self.attributes(unit)
-        design = ItemDesign(
-            context.rules[unit.item],
-            shape.groups.attributes if wanted is None else wanted,
-            classes.hierarchy,
+        attributes = shape.groups.attributes if wanted is None else wanted
+        # An intercept alone is a case of every rule.
+        return not attributes or self._follows(
+            ItemDesign(rules[unit.item], attributes, self._classes.hierarchy), shape, link
         )
-        expected = design.matrix[design.cell_of(classes.profiles)]
+
+    def _has_structure(self, shape: Shape) -> bool:
+        if (structure := self._context.spec.structure) is None:
+            return True
+        groups = self._classes.groups(tuple(range(self._classes.profiles.shape[1])))
+        order = structure_order(structure) or len(groups.attributes)
+        terms = groups.terms[groups.of_class][:, groups.order <= order]
+        return same_span(shape.by_class()[self._real], terms)
+
+    def _follows(self, design: ItemDesign, shape: Shape, link: Link) -> bool:
+        profiles = self._classes.profiles
+        expected = design.matrix[design.cell_of(profiles)]
         if not shape.rank:
             fixed = design.rule.link.apply(expit(shape.constants))[shape.groups.of_class]
             # Fixed values are rounded, so they need only come near the rule.
             return bool(np.abs(expected @ np.linalg.lstsq(expected, fixed)[0] - fixed).max() < 0.02)
         table = shape.by_class()
         if link is LOG:
-            table = contains(classes.profiles, shape.groups.patterns[shape.groups.order <= 1])
+            table = contains(profiles, shape.groups.patterns[shape.groups.order <= 1])
         saturated = design.matrix.shape[0] == design.matrix.shape[1]
         return same_span(table, expected) and (saturated or link is design.rule.link)

@@ -1,6 +1,6 @@
 """The ways in which an item could be mended: by its classes' labels, or by its equations."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import combinations, islice, product
 
 import numpy as np
@@ -19,23 +19,7 @@ def labellings(
     codes = np.array(
         [pool.index(label) if label in pool else -1 - k for k, label in enumerate(unit.labels)]
     )
-    differing = [
-        int(np.sum(codes[pairs[:, 0]] != codes[pairs[:, 1]])) if len(pairs) else 1
-        for pairs in classes.neighbours
-    ]
-    sure = [k for k, count in enumerate(differing) if count > 2]
-    unsure = [
-        k
-        for k, count in enumerate(differing)
-        if count <= 2 and (count or unit.spare or len(classes.neighbours[k]) <= 2)
-    ]
-    choices = [
-        tuple(sorted([*sure, *more]))
-        for size in range(5)
-        for more in islice(combinations(unsure, size), 300)
-    ]
-    if unit.item is None:
-        choices = [tuple(range(len(differing)))]
+    choices = _attribute_choices(unit, classes, codes)
     partitions = {}
     for attributes in [*filter(None, [intended]), *choices]:
         groups = classes.groups(attributes)
@@ -55,6 +39,27 @@ def labellings(
         if unit.changes(labels) and (unit.item is not None or labels[-1] == REFERENCE)
     ]
     return sorted(usable, key=unit.changes)[:_MOST]
+
+
+def _attribute_choices(unit: Unit, classes: Classes, codes: Ints) -> list[tuple[int, ...]]:
+    """The attributes that surely change the labels, with each few of those that may."""
+    if unit.item is None:
+        return [tuple(range(classes.profiles.shape[1]))]
+    differing = [
+        int(np.sum(codes[pairs[:, 0]] != codes[pairs[:, 1]])) if len(pairs) else 1
+        for pairs in classes.neighbours
+    ]
+    sure = [k for k, count in enumerate(differing) if count > 2]
+    unsure = [
+        k
+        for k, count in enumerate(differing)
+        if count <= 2 and (count or unit.spare or len(classes.neighbours[k]) <= 2)
+    ]
+    return [
+        tuple(sorted([*sure, *more]))
+        for size in range(5)
+        for more in islice(combinations(unsure, size), 300)
+    ]
 
 
 def _matchings(cells: Ints, codes: Ints, n_labels: int) -> Iterator[Ints]:
@@ -84,29 +89,36 @@ def term_tables(
     agree = sum(((written == value) * 1.0).T @ (options == value) for value in np.unique(options))
     distance = len(written) - np.asarray(agree)
     distance[needs_equation, 1:] = np.inf
-    found = False
     near = [np.flatnonzero(row <= 1) for row in distance]
-    if all(len(each) for each in near):
-        differs = [options[:, each] != written[:, [k]] for k, each in enumerate(near)]
-        possible = np.all([(d | ~d.any(axis=0)).any(axis=1) for d in differs], axis=0) & np.any(
-            [d.any(axis=1) for d in differs], axis=0
-        )
-        for row in np.flatnonzero(possible & editable):
-            choices = [
-                each[d[row] | ~d.any(axis=0)][
-                    np.argsort(d[row][d[row] | ~d.any(axis=0)], kind="stable")
-                ]
-                for each, d in zip(near, differs, strict=True)
-            ]
-            for chosen in _few_changes(choices):
-                table = options[:, list(chosen)]
-                if not np.array_equal(table, written):
-                    found = True
-                    yield table
+    found = False
+    for table in _one_equation_away(written, options, near, editable):
+        found = True
+        yield table
     if not found or distance.min(axis=1).sum() > 1:
         table = options[:, distance.argmin(axis=1)]
         if np.array_equal(table[~editable], written[~editable]):
             yield table
+
+
+def _one_equation_away(
+    written: Floats, options: Floats, near: Sequence[Ints], editable: Bools
+) -> Iterator[Floats]:
+    """`near` gives, for each parameter, the `options` that differ from it in one row at most."""
+    if not all(len(each) for each in near):
+        return
+    differs = [options[:, each] != written[:, [k]] for k, each in enumerate(near)]
+    # Rows by options: whether an option agrees with its parameter everywhere but in that row.
+    suits = [d | ~d.any(axis=0) for d in differs]
+    mendable = np.all([each.any(axis=1) for each in suits], axis=0)
+    changed = np.any([d.any(axis=1) for d in differs], axis=0)
+    for row in np.flatnonzero(mendable & changed & editable):
+        choices = [
+            each[suit[row]][np.argsort(d[row][suit[row]], kind="stable")]
+            for each, d, suit in zip(near, differs, suits, strict=True)
+        ]
+        for chosen in _few_changes(choices):
+            if not np.array_equal(table := options[:, list(chosen)], written):
+                yield table
 
 
 def _few_changes(choices: list[Ints]) -> Iterator[tuple[int, ...]]:

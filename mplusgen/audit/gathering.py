@@ -50,31 +50,30 @@ def _read_forms(context: Context, unit: Unit, logits: dict[str, Expr]) -> None:
     if unit.item is None:
         unit.forms[REFERENCE] = {}
     elif 2 * list(unit.forms.values()).count(None) >= len(unit.forms):
-        additive = {label: _as_probability(context, each) for label, each in logits.items()}
+        additive = _as_probabilities(context, logits)
+        if None in additive.values():
+            # One mistyped equation may leave no point at which all of them are defined.
+            for label, logit in logits.items():
+                additive |= _as_probabilities(context, {label: logit})
         if 2 * list(additive.values()).count(None) <= len(additive):
             unit.link, unit.forms = IDENTITY, additive
 
 
-def _as_probability(context: Context, logit: Expr) -> Affine | None:
-    """The probability as a linear form, if it is one, found from its values at many points."""
-    labels = list(context.full.free(logit))
-    points, values, _ = sample(
-        labels,
-        np.full(len(labels), 0.5 / max(len(labels), 1)),
-        context.resolved.definitions,
-        [logit],
-    )
+def _as_probabilities(context: Context, logits: dict[str, Expr]) -> dict[str, Affine | None]:
+    """Each probability as a linear form, if it is one, found from its values at many points."""
+    labels = list({name: None for each in logits.values() for name in context.full.free(each)})
+    starts = np.full(len(labels), 0.5 / max(len(labels), 1))
+    points, values, _ = sample(labels, starts, context.resolved.definitions, [*logits.values()])
+    found: dict[str, Affine | None] = dict.fromkeys(logits)
     if len(points) < 2 * len(labels) + 5:
-        return None
-    design, p = np.column_stack([points, np.ones(len(points))]), expit(values[:, 0])
+        return found
+    design, p = np.column_stack([points, np.ones(len(points))]), expit(values)
     coefficients = np.linalg.lstsq(design, p)[0]
-    if np.abs(design @ coefficients - p).max() > 1e-9:
-        return None
-    return {
-        label: float(c)
-        for label, c in zip([*labels, CONSTANT], coefficients.round(7), strict=True)
-        if c
-    }
+    misses = np.abs(design @ coefficients - p).max(axis=0)
+    for key, column, miss in zip(logits, coefficients.T.round(7).tolist(), misses, strict=True):
+        if miss <= 1e-9:
+            found[key] = {k: c for k, c in zip([*labels, CONSTANT], column, strict=True) if c}
+    return found
 
 
 def _share_parameters(context: Context, units: list[Unit]) -> None:

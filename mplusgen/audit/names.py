@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from difflib import SequenceMatcher
 
 from mplusgen.audit.context import Context
@@ -16,6 +16,7 @@ from mplusgen.audit.edits import (
     rewritten,
     statements_text,
 )
+from mplusgen.audit.examination import examine
 from mplusgen.audit.label_owners import spare_labels, stem
 from mplusgen.errors import listed
 from mplusgen.model.expression import names
@@ -24,25 +25,22 @@ from mplusgen.mplus.syntax.records import Declared, Program, Relation
 from mplusgen.mplus.syntax.source import Edit, Fault
 from mplusgen.mplus.syntax.statements import Statement
 
-Trial = Callable[[Context], float]
-"""How much is still wrong with the items and structure of a reading."""
-
 _MOST_TRIALS = 12
 
 
-def _best(context: Context, options: list[Fault], trial: Trial) -> Fault:
+def _best(context: Context, options: list[Fault]) -> Fault:
     """Of several explanations, the one whose mend leaves the least wrong."""
     if len(options) == 1:
         return options[0]
     scored = []
     for option in options[:_MOST_TRIALS]:
-        scored.append((trial(context.edited(option.edits)), option))
+        scored.append((examine(context.edited(option.edits)).cost, option))
         if not scored[-1][0]:
             break
     return min(scored, key=lambda each: each[0])[1]
 
 
-def left_side_faults(context: Context, trial: Trial) -> Iterator[Fault]:
+def left_side_faults(context: Context) -> Iterator[Fault]:
     """A mistyped label on the left of an equation leaves one threshold or mean without its own."""
     program, defining = context.program, context.resolved.defining
     spare = spare_labels(context)
@@ -72,7 +70,7 @@ def left_side_faults(context: Context, trial: Trial) -> Iterator[Fault]:
             for r in suspects
         ]
         if options:
-            yield _best(context, options, trial)
+            yield _best(context, options)
 
 
 def _close(context: Context, relation: Relation, labels: list[str]) -> bool:
@@ -83,7 +81,7 @@ def _close(context: Context, relation: Relation, labels: list[str]) -> bool:
     )
 
 
-def declaration_faults(context: Context, trial: Trial) -> Iterator[Fault]:
+def declaration_faults(context: Context) -> Iterator[Fault]:
     """Names that are used but not declared, and names that are declared twice."""
     program = context.program
     spare = {label for labels in spare_labels(context) for label in labels}
@@ -103,7 +101,7 @@ def declaration_faults(context: Context, trial: Trial) -> Iterator[Fault]:
         options = [_undeclared(context, group, relations, home)]
         if len(group) == len(relations) == 1 and len(undefined) < 6:
             options += _mistyped_uses(context, group[0], relations[0], home)
-        yield _best(context, options, trial)
+        yield _best(context, options)
     yield from (_repeated(context, each) for each in repeated)
 
 
@@ -175,27 +173,16 @@ def _mistyped_uses(
 
     statement = at_name(context.source, relation.statement, name)
     message = f"{name} is neither a free parameter's label nor declared with NEW."
-    for other in sorted(pool, key=likeness)[: _MOST_TRIALS - 3]:
-        yield statement.fault(
-            "undefined-name",
-            message,
-            mend=f"Write {other} for {name}.",
-            edits=renamed(statement, name, other),
-        )
+    mends = {
+        f"Write {other} for {name}.": renamed(statement, name, other)
+        for other in sorted(pool, key=likeness)[: _MOST_TRIALS - 3]
+    }
     without = re.sub(rf"[+-]\s*{name}\b(?!\s*[*/])", "", statement.text, flags=re.IGNORECASE)
     if without != statement.text:
-        yield statement.fault(
-            "undefined-name",
-            message,
-            mend=f"Remove {name}.",
-            edits=[Edit(statement.start, statement.end, without)],
-        )
-    yield statement.fault(
-        "undefined-name",
-        message,
-        mend="Remove the statement.",
-        edits=rewritten(context.source, statement),
-    )
+        mends[f"Remove {name}."] = [Edit(statement.start, statement.end, without)]
+    mends["Remove the statement."] = rewritten(context.source, statement)
+    for mend, edits in mends.items():
+        yield statement.fault("undefined-name", message, mend=mend, edits=edits)
 
 
 def _repeated(context: Context, repeat: Declared) -> Fault:

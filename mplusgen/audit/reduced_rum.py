@@ -60,7 +60,9 @@ def reduced_rum_faults(examiner: Examiner, reading: Reading) -> Iterator[Fault]:
             yield unchecked(examiner, reading)
         return
     comparison = _Comparison(examiner, reading, design)
-    if not comparison.wrong or sampled_link(examiner, reading) is not IDENTITY:
+    if not comparison.wrong:
+        examiner.sampled_links[reading] = LOG
+    if sampled_link(examiner, reading) is not IDENTITY:
         yield from comparison.helper_faults()
         yield from comparison.interaction_faults()
         yield from comparison.bound_faults()

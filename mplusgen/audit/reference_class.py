@@ -6,7 +6,7 @@ import numpy as np
 
 from mplusgen.audit.context import Context
 from mplusgen.audit.edits import rewritten
-from mplusgen.audit.model_faults import examine
+from mplusgen.audit.examination import examine
 from mplusgen.audit.shapes import rank
 from mplusgen.model.expression import Name, minus, names, render, total
 from mplusgen.mplus.syntax.source import Fault

@@ -10,7 +10,7 @@ from mplusgen.audit.item_faults import anchor, item_name
 from mplusgen.audit.summary import rule_of
 from mplusgen.model.rules import digits
 from mplusgen.mplus.syntax.profiles import named_term
-from mplusgen.mplus.syntax.source import Fault
+from mplusgen.mplus.syntax.source import Edit, Fault
 
 
 def overall_order_faults(examiner: Examiner, readings: list[Reading]) -> Iterator[Fault]:
@@ -35,15 +35,7 @@ def overall_order_faults(examiner: Examiner, readings: list[Reading]) -> Iterato
         f"{'Most items have' if share else 'The model has'} no order constraints, so mastery may "
         "lower the chance of a right answer, and classes may switch."
     )
-    edits = []
-    for reading in items if context.monotone and context.program.relations else []:
-        order = examiner.order(reading.unit, reading.shape, monotone=True)
-        texts = [order.text(row) for row in order.missing]
-        edits += (
-            appended(context.source, anchor(examiner, reading.unit, last=True), *texts)
-            if texts and reading.intended
-            else []
-        )
+    edits = _added_order(examiner, items) if context.monotone and context.program.relations else []
     yield (kept[0] if kept else place).fault(
         "few-order-constraints" if kept else "no-order-constraints",
         message,
@@ -52,6 +44,16 @@ def overall_order_faults(examiner: Examiner, readings: list[Reading]) -> Iterato
         edits=edits,
         tolerated=True,
     )
+
+
+def _added_order(examiner: Examiner, items: list[Reading]) -> list[Edit]:
+    edits = []
+    for reading in (each for each in items if each.intended):
+        order = examiner.order(reading.unit, reading.shape, monotone=True)
+        if texts := [order.text(row) for row in order.missing]:
+            place = anchor(examiner, reading.unit, last=True)
+            edits += appended(examiner.context.source, place, *texts)
+    return edits
 
 
 def remarks(examiner: Examiner, readings: list[Reading]) -> Iterator[Fault]:

@@ -8,9 +8,9 @@ from dataclasses import replace
 from mplusgen.audit.collisions import collision_faults
 from mplusgen.audit.context import Context
 from mplusgen.audit.data_faults import data_faults
+from mplusgen.audit.examination import Examination, examine
 from mplusgen.audit.intention import class_intention_faults
 from mplusgen.audit.layout import class_faults, mention_faults
-from mplusgen.audit.model_faults import examine
 from mplusgen.audit.names import declaration_faults, left_side_faults
 from mplusgen.audit.parameters import parameter_faults
 from mplusgen.audit.reference_class import reference_faults
@@ -30,44 +30,22 @@ _LAYOUT = ("class-count", "unknown-variable", "extra-threshold")
 
 
 def verify_source(source: Source, spec: Spec, with_data: bool = True) -> Verification:
-    """Raises `InputError` only for syntax of another kind of model, or an unusable intention."""
+    """Raises `InputError` for another kind of model, too large a one, or an unusable `spec`."""
     context = Context(source, spec if spec.q is None else replace(spec, q=read_qmatrix(spec.q)))
     found: list[Fault] = []
     inferred: Inferred | None = None
-
-    def trial(other: Context) -> float:
-        return examine(other).cost
-
-    def model(current: Context) -> list[Fault]:
-        nonlocal inferred
-        examination = examine(current)
-        inferred = examination.inferred
-        return examination.faults
-
-    stages: list[Callable[[Context], Iterable[Fault]]] = [
-        lambda current: (f for f in current.program.faults if f.finding.code in _TEXT),
-        _statement_faults,
-        class_faults,
-        mention_faults,
-        *[data_faults] * with_data,
-        lambda current: left_side_faults(current, trial),
-        lambda current: declaration_faults(current, trial),
-        class_intention_faults,
-        reference_faults,
-        model,
-        parameter_faults,
-        collision_faults,
-    ]
     complete = True
-    for stage in stages:
-        faults = list(stage(context))
+    for stage in (each for each in _STAGES if with_data or each is not data_faults):
+        outcome = stage(context)
+        if isinstance(outcome, Examination):
+            inferred, outcome = outcome.inferred, outcome.faults
+        faults = list(outcome)
         # A mend can call for another on its line, such as a start value for a name it declares.
         blamed = {fault.finding.line for fault in found if fault.finding.severity == "error"}
         found += [fault for fault in faults if not (fault.edits and fault.finding.line in blamed)]
-        errors = [fault for fault in faults if fault.finding.severity == "error"]
         if edits := [edit for fault in faults for edit in fault.edits]:
             context = _edited(context, edits)
-        if any(not fault.edits and not fault.tolerated for fault in errors):
+        if any(f.finding.severity == "error" and not f.edits and not f.tolerated for f in faults):
             complete = stage in (parameter_faults, collision_faults)
             break
     unmended = [f.finding for f in found if f.finding.severity == "error" and not f.edits]
@@ -87,6 +65,10 @@ def _edited(context: Context, edits: list[Edit]) -> Context:
     return context.edited(long) if long else context
 
 
+def _text_faults(context: Context) -> Iterator[Fault]:
+    return (fault for fault in context.program.faults if fault.finding.code in _TEXT)
+
+
 def _statement_faults(context: Context) -> Iterator[Fault]:
     program = context.program
     if not program.document.headings:
@@ -99,3 +81,19 @@ def _statement_faults(context: Context) -> Iterator[Fault]:
         raise refusal(context.source, outside or altering(program))
     later = _LAYOUT if program.setup.n_classes else ()
     return (fault for fault in faults if fault.finding.code not in later)
+
+
+_STAGES: tuple[Callable[[Context], Iterable[Fault] | Examination], ...] = (
+    _text_faults,
+    _statement_faults,
+    class_faults,
+    mention_faults,
+    data_faults,
+    left_side_faults,
+    declaration_faults,
+    class_intention_faults,
+    reference_faults,
+    examine,
+    parameter_faults,
+    collision_faults,
+)

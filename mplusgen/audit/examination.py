@@ -1,4 +1,4 @@
-"""Examines every item and the class means, and says what concerns the model as a whole."""
+"""Examines every item and the class means, and words what is wrong with them."""
 
 import math
 from collections import Counter
