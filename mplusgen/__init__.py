@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from mplusgen.api.models import fit, generate, specify
     from mplusgen.api.people import classify, reliability, score_distribution
     from mplusgen.api.report import report
+    from mplusgen.api.simulation import simulate
+    from mplusgen.api.studies import study, study_inputs
     from mplusgen.api.syntax import check, read, run, run_mplus, verify
     from mplusgen.estimation.fit import Fit
     from mplusgen.model.model import Model
@@ -50,8 +52,11 @@ __all__ = [
     "run_mplus",
     "save",
     "score_distribution",
+    "simulate",
     "specify",
     "standard_errors",
+    "study",
+    "study_inputs",
     "validate_q",
     "verify",
     "wald",
@@ -59,19 +64,14 @@ __all__ = [
 ]
 
 # Lightest first. Nothing heavy is imported until it is used, so that the command line starts fast.
-_HOMES = ("api.models", "api.syntax", "api.loading", "api.people", "api.inference", "api.report")
-
-# Python binds a subpackage's name here once, at its first import. So that is done now and undone,
-# or the package `report` would later hide the function `report`.
-import_module("mplusgen.report")
-globals().pop("report", None)
+_HOMES = ("models", "syntax", "loading", "people", "inference", "simulation", "studies", "report")
 
 
 def __getattr__(name: str) -> Any:
     if name == "figures":
         return import_module("mplusgen.figures")
     for home in _HOMES if name in __all__ else ():
-        if hasattr(module := import_module(f"mplusgen.{home}"), name):
+        if hasattr(module := import_module(f"mplusgen.api.{home}"), name):
             return getattr(module, name)
     raise AttributeError(f"module 'mplusgen' has no attribute {name!r}")
 

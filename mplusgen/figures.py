@@ -16,8 +16,8 @@ from mplusgen.audit.check import Check
 from mplusgen.inputs.item_bank import chosen_items
 from mplusgen.inputs.table import TableSource
 from mplusgen.model.model import Model
-from mplusgen.report import fit_figures, intervals, model_figures
-from mplusgen.report.contents import Contents
+from mplusgen.reporting import fit_figures, intervals, model_figures
+from mplusgen.reporting.contents import Contents
 
 __all__ = [
     "classes",

@@ -7,11 +7,11 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
-from examples import RULES, SMALL_Q, interior, simulated
 from scipy.stats import ncx2
 from support import ECPE_DATA, ECPE_HIERARCHY, ECPE_Q, numerical_jacobian
 
 import mplusgen as mg
+from examples import RULES, SMALL_Q, interior, simulated
 from mplusgen.analysis.moments import Moments
 from mplusgen.analysis.testing import holm
 from mplusgen.inputs.response_table import Columns, read_responses
@@ -139,7 +139,8 @@ def test_pair_residuals_point_at_the_dependent_pair():
 def test_zero_cells_give_no_infinite_residual():
     model = mg.specify(SMALL_Q, rule="dina", hierarchy="add -> carry -> borrow")
     answers = simulated(model, 300)
-    pairs = mg.item_fit(mg.fit(model, answers.assign(q1=answers["q1"] | answers["q2"], q9=0))).pairs
+    answers = answers.assign(q1=answers["q1"] | answers["q2"], q9=0)
+    pairs = mg.item_fit(mg.fit(model, read_responses(answers, model.items, Columns()))).pairs
     constant = (pairs["item"] == "q9") | (pairs["other"] == "q9")
     assert pairs.loc[constant, "z"].isna().all() and np.isfinite(pairs.loc[~constant, "z"]).all()
 
@@ -203,7 +204,9 @@ def test_what_the_q_matrix_cannot_identify_is_named_first(tmp_path):
 
 def test_a_constant_item_adds_nothing_to_m2():
     q, answers = pd.read_csv(ECPE_Q, index_col=0), pd.read_csv(ECPE_DATA).assign(E1=1)
-    fits = [mg.fit(each, answers, starts=1) for each in (q, q.drop("E1"))]
+    # A user's table with a constant item is refused, but an Mplus data file or a draw may have one.
+    responses = read_responses(answers, list(q.index), Columns())
+    fits = [mg.fit(each, responses, starts=1) for each in (q, q.drop("E1"))]
     kept, dropped = map(mg.m2, fits)
     assert (kept.statistic, kept.df) == (pytest.approx(dropped.statistic, abs=0.01), dropped.df)
     assert len(mg.item_fit(fits[0]).pairs) == len(mg.item_fit(fits[1]).pairs)

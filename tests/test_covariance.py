@@ -6,11 +6,11 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
-from examples import RULES, SMALL_Q, interior, simulated
 from mutations import model_of
 from support import ROOT, numerical_jacobian
 
 import mplusgen as mg
+from examples import RULES, SMALL_Q, interior, simulated
 from mplusgen.analysis.standard_errors import quantities
 from mplusgen.estimation.information import Information
 from mplusgen.estimation.likelihood import Likelihood, posterior_blocks
@@ -32,8 +32,10 @@ def assert_derivatives(model, values, answers):
 
     def by_logits(at):
         logits = model.logits(at)
-        return Likelihood(model, data).at(logits).gradient(
-            expit(logits[: model.n_cells]), model.proportions(at)
+        return (
+            Likelihood(model, data)
+            .at(logits)
+            .gradient(expit(logits[: model.n_cells]), model.proportions(at))
         )
 
     scores = numerical_jacobian(lambda at: each_loglikelihood(model, at, data.values), values)

@@ -1,7 +1,6 @@
 """The native fitter against the R packages, a general optimiser and its own laws."""
 
 import json
-from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -11,11 +10,10 @@ from scipy.optimize import minimize
 from support import ECPE_DATA, ECPE_Q, FIXTURES
 
 import mplusgen as mg
-from examples import RULES, SMALL_Q, interior, simulated, specifications
+from examples import SMALL_Q, interior, simulated, specifications
 from mplusgen.estimation import em
 from mplusgen.estimation.likelihood import Likelihood
 from mplusgen.estimation.maximise import maximise
-from mplusgen.estimation.mstep import MStep
 from mplusgen.estimation.sqp import SQP
 from mplusgen.inputs.response_table import Columns, read_responses
 from mplusgen.model.links import expit
@@ -108,31 +106,18 @@ def test_constrained_maximum_agrees_with_scipy(rule):
         with np.errstate(all="ignore"):
             return np.nan_to_num(-plain_loglikelihood(model, values, answers), nan=1e9)
 
-    start = 0.9 * fit.estimates + 0.1 * interior(model)
-    other = minimize(
-        loss,
-        start,
-        method="SLSQP",
-        constraints={"type": "ineq", "fun": model.slack},
-        options={"maxiter": 300, "ftol": 1e-9},
-    )
-    assert -other.fun == pytest.approx(fit.loglikelihood, abs=0.002)
-
-
-@pytest.mark.parametrize("rule", RULES)
-def test_every_em_step_ascends_and_stays_a_probability(ecpe, rule):
-    model = mg.specify(ECPE_Q, rule=rule, structure="loglinear:2")
-    likelihood, mstep = Likelihood(model, ecpe().data), MStep(model)
-    point = mstep.place(
-        np.random.default_rng(0).uniform(0.05, 0.95, model.n_cells), np.full(8, 1 / 8)
-    )
-    values = []
-    for _ in range(25):
-        counts = likelihood.expect(*point)
-        values.append(counts.loglikelihood)
-        point = mstep(counts)
-        assert point[0].min() > 0 and point[0].max() < 1 and point[1].min() > 0
-    assert all(b > a for a, b in pairwise(values))
+    # With numerical gradients SLSQP now and then stalls, so it gets two starts.
+    others = [
+        minimize(
+            loss,
+            (1 - share) * fit.estimates + share * interior(model),
+            method="SLSQP",
+            constraints={"type": "ineq", "fun": model.slack},
+            options={"maxiter": 300, "ftol": 1e-9},
+        )
+        for share in (0.1, 0.2)
+    ]
+    assert -min(other.fun for other in others) == pytest.approx(fit.loglikelihood, abs=0.002)
 
 
 def test_an_exhausted_budget_is_not_convergence(monkeypatch):

@@ -19,11 +19,11 @@ import mplusgen as mg
 from examples import simulated
 from mplusgen.analysis.m2 import M2
 from mplusgen.cli.report import check_report, reported
-from mplusgen.report import intervals, terms, verdict
-from mplusgen.report.contents import Contents
-from mplusgen.report.parts import PARTS
-from mplusgen.report.references import REFERENCES
-from mplusgen.report.wording import discreet
+from mplusgen.reporting import intervals, terms, verdict
+from mplusgen.reporting.contents import Contents
+from mplusgen.reporting.parts import PARTS
+from mplusgen.reporting.references import REFERENCES
+from mplusgen.reporting.wording import discreet
 
 SCRIPT = "<script>alert(1)</script>"
 NAMES = [SCRIPT, '"><img src=x onerror=alert(2)>', "$x^2$ $\\bad$", "分数の計算", "w" * 150]
@@ -252,9 +252,7 @@ def test_other_commands_can_refuse_early_and_report_late(small, tmp_path):
 
 
 def test_the_function_outlives_the_import_of_its_package():
-    code = (
-        "import mplusgen.report.written, mplusgen as mg; raise SystemExit(not callable(mg.report))"
-    )
+    code = "import mplusgen.api.report, mplusgen as mg; raise SystemExit(not callable(mg.report))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import erfc
 
+from mplusgen.analysis.m2 import M2, m2_of
 from mplusgen.analysis.moments import Moments
-from mplusgen.analysis.residuals import whitened
+from mplusgen.analysis.residuals import Whitened, whitened
 from mplusgen.analysis.testing import holm
 from mplusgen.arrays import Floats, Ints
 from mplusgen.estimation.fit import Fit
@@ -23,6 +24,7 @@ class ItemFit(Analysis):
     items: pd.DataFrame
     pairs: pd.DataFrame
     note: str | None
+    m2: M2
 
     def own_sections(self) -> list[Section]:
         failing = int((self.pairs["p_adjusted"] < 0.05).sum())
@@ -30,6 +32,7 @@ class ItemFit(Analysis):
             self.note or f"{failing} of {len(self.pairs)} pairs have a Holm-adjusted p below .05.",
         )
         return [
+            *self.m2.sections(),
             Section("Items", self.items),
             Section(
                 "The item pairs that fit worst", self.pairs.head(min(max(failing, 10), 50)), lines
@@ -59,7 +62,9 @@ def item_fit(fit: Fit) -> ItemFit:
         if model.attributes
         else np.ptp(success, axis=1)
     )
-    pairs = _pairs(fit)
+    moments = Moments(fit)
+    found = whitened(moments)
+    pairs = _pairs(moments, found)
     both = (
         pd.concat([pairs, pairs.assign(item=pairs["other"])])
         .assign(z=lambda table: table["z"].abs())
@@ -78,10 +83,10 @@ def item_fit(fit: Fit) -> ItemFit:
         if fit.data.is_complex
         else None
     )
-    return ItemFit(pd.DataFrame(items), pairs, note)
+    return ItemFit(pd.DataFrame(items), pairs, note, m2_of(moments, found))
 
 
-def _standardised(moments: Moments, pairs: Ints) -> Floats:
+def _standardised(moments: Moments, found: Whitened | str, pairs: Ints) -> Floats:
     """Each pair's residual covariance over its standard error under the model.
 
     Where there is an M2, both allow for the estimated parameters as it does. Otherwise the
@@ -96,7 +101,7 @@ def _standardised(moments: Moments, pairs: Ints) -> Floats:
     variance = (
         x * (1 - x) * y * (1 - y) + covariance * ((1 - 2 * x) * (1 - 2 * y) - covariance)
     ) / n
-    if not isinstance(found := whitened(moments), str):
+    if not isinstance(found, str):
         single = np.searchsorted(moments.first, np.arange(len(margin)))
         for run in spans(len(pairs), len(found.root), 2**22):
             rows = (
@@ -112,13 +117,15 @@ def _standardised(moments: Moments, pairs: Ints) -> Floats:
     return np.asarray(residual / np.sqrt(np.where(variance * n > 1e-14, variance, np.nan)))
 
 
-def _pairs(fit: Fit) -> pd.DataFrame:
-    moments = Moments(fit)
+def _pairs(moments: Moments, found: Whitened | str) -> pd.DataFrame:
+    fit = moments.fit
     pairs = np.flatnonzero(moments.first != moments.second)
     a, b, n = moments.first[pairs], moments.second[pairs], moments.people[pairs]
     observed, implied = (each[pairs] for each in moments.correlations())
     z = np.where(
-        np.isfinite(observed) & (not fit.data.is_complex), _standardised(moments, pairs), np.nan
+        np.isfinite(observed) & (not fit.data.is_complex),
+        _standardised(moments, found, pairs),
+        np.nan,
     )
     p, names = erfc(np.abs(z) / np.sqrt(2)), np.array(fit.model.items, dtype=object)
     table = pd.DataFrame(

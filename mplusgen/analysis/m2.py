@@ -7,9 +7,11 @@ import numpy as np
 from scipy.special import chdtrc, chndtr, chndtrinc
 
 from mplusgen.analysis.moments import Moments
-from mplusgen.analysis.residuals import whitened
+from mplusgen.analysis.residuals import Whitened, whitened
 from mplusgen.estimation.fit import Fit
 from mplusgen.results import Result, Section
+
+EXCELLENT_RMSEA, GOOD_RMSEA = 0.03, 0.045
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,16 +30,29 @@ class M2(Result):
     reason: str | None = None
     note: str | None = None
 
+    @property
+    def grade(self) -> str | None:
+        """RMSEA2 in a word, by the cut-offs of Liu, Tian and Xin (2016)."""
+        if self.rmsea is None:
+            return None
+        return (
+            "excellent"
+            if self.rmsea < EXCELLENT_RMSEA
+            else "good"
+            if self.rmsea < GOOD_RMSEA
+            else "poor"
+        )
+
     def sections(self) -> list[Section]:
         lines = [f"No M2: {self.reason}"]
         if self.statistic is not None and self.rmsea is not None and self.rmsea_ci is not None:
-            verdict = "excellent" if self.rmsea < 0.03 else "good" if self.rmsea < 0.045 else "poor"
             p = "p < .001" if (self.p or 0) < 0.001 else f"p = {self.p:.3f}"
             lines = [
                 f"M2 = {self.statistic:.2f} on {self.df} df, {p}",
                 (
                     f"RMSEA2 = {self.rmsea:.4f}, 90% interval {self.rmsea_ci[0]:.4f} to "
-                    f"{self.rmsea_ci[1]:.4f}: {verdict} (below .030 is excellent, below .045 good)"
+                    f"{self.rmsea_ci[1]:.4f}: {self.grade} (below .030 is excellent, below "
+                    ".045 good)"
                 ),
             ]
             if self.df != self.df_by_count:
@@ -51,12 +66,16 @@ class M2(Result):
 
 
 def m2(fit: Fit) -> M2:
-    moments, data = Moments(fit), fit.data
-    count = len(moments.first)
+    moments = Moments(fit)
+    return m2_of(moments, whitened(moments))
+
+
+def m2_of(moments: Moments, found: Whitened | str) -> M2:
+    count, data = len(moments.first), moments.fit.data
     observed, implied = moments.correlations()
     gaps = (observed - implied)[np.isfinite(observed - implied)]
     srmsr = float(np.sqrt(np.mean(gaps**2))) if len(gaps) else None
-    if isinstance(found := whitened(moments), str):
+    if isinstance(found, str):
         return M2(srmsr=srmsr, moments=count, reason=found)
     rank = found.rank
     statistic, df = found.statistic, count - rank

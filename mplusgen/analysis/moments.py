@@ -14,7 +14,7 @@ from mplusgen.estimation.boundary import split_space
 from mplusgen.estimation.fit import Fit
 from mplusgen.estimation.likelihood import distinct_answers, gaps_in, indicators, spans
 from mplusgen.inputs.responses import MISSING
-from mplusgen.model.links import EMPTY_MEAN, expit
+from mplusgen.model.links import expit
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,11 +64,7 @@ class Moments:
 
         Its one person in a million would otherwise seem to identify further parameters.
         """
-        model, fit = self.fit.model, self.fit
-        empty = (fit.logits <= EMPTY_MEAN) & (np.arange(len(fit.logits)) >= model.n_cells)
-        for block in (each for each in model.blocks if empty[each.cells].any()):
-            empty[block.cells] &= ~block.jacobians(fit.estimates[block.parameters])[0].any(axis=1)
-        return np.where(empty[model.n_cells :], 0.0, fit.proportions)
+        return np.where(self.fit.ruled_out, 0.0, self.fit.proportions)
 
     @property
     def first(self) -> Ints:
@@ -161,7 +157,7 @@ class Moments:
         return overlap.T
 
     def _by_probabilities(self) -> Floats:
-        """Each cell's probability, then each class's proportion, by the derivatives of `implied`."""
+        """The derivatives of `implied`: a row for each cell's probability and each proportion."""
         model = self.fit.model
         rows = np.zeros((model.n_cells + model.n_classes, len(self.first)))
         rows[model.n_cells :] = (self._by_class - self.implied[:, None]).T
@@ -180,7 +176,7 @@ class Moments:
         p = expit(self.fit.logits[: model.n_cells])
         slope = np.concatenate([p * (1 - p), shares])
         by_probabilities = self._by_probabilities()
-        parts = [np.zeros((0, len(self.first)))]
+        parts: list[Floats] = [np.zeros((0, len(self.first)))]
         for block in model.blocks:
             is_class = block.cells >= model.n_cells
             if block.linear is not None and block.linear.order is not None and not is_class.any():

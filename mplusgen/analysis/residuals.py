@@ -110,7 +110,8 @@ def _column_space(matrix: Floats) -> Floats:
 
 def _triangle(matrix: Floats) -> Floats:
     """The R of a QR factorisation, by LAPACK's recursive routine, which is the quickest."""
-    return np.triu(dgeqrt(min(64, *matrix.shape), matrix)[0][: matrix.shape[1]])
+    factors: Floats = dgeqrt(min(64, *matrix.shape), matrix)[0]
+    return np.triu(factors[: matrix.shape[1]])
 
 
 def _divided(matrix: Floats, triangle: Floats) -> Floats:

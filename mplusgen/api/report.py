@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mplusgen.api.loading import ResultSource, as_fit, responses_for, with_own_data
+from mplusgen.api.loading import ResultSource, as_fit, files_of, responses_for, with_own_data
 from mplusgen.audit.check import Check, check_output
 from mplusgen.audit.meant import as_meant
 from mplusgen.audit.verify import Verification, verify_source
@@ -16,17 +16,16 @@ from mplusgen.estimation.fit import Fit
 from mplusgen.estimation.maximise import Progress
 from mplusgen.estimation.orientation import reversal_findings
 from mplusgen.findings import Finding, has_error, worst_first
-from mplusgen.inputs.files import PathLike, read_bytes, read_text, refuse_overwriting
+from mplusgen.inputs.files import PathLike, read_bytes, read_text, refuse_losing, refuse_overwriting
 from mplusgen.inputs.qmatrix_table import read_qmatrix
 from mplusgen.inputs.response_table import Columns
 from mplusgen.inputs.spec import Spec
 from mplusgen.inputs.table import TableSource
-from mplusgen.mplus.data_file import locate
 from mplusgen.mplus.output.sections import is_output
 from mplusgen.mplus.output.tables import Output
 from mplusgen.mplus.output.to_fit import ListedFit, read_output
-from mplusgen.report.contents import Contents
-from mplusgen.report.written import MARK, Report
+from mplusgen.reporting.contents import Contents
+from mplusgen.reporting.written import MARK, Report
 
 
 def report(
@@ -49,8 +48,8 @@ def report(
     check that is already made, `seed` only tells the methods paragraph which seed it had.
     A file that is not an earlier report is replaced only with `force`.
     """
-    from mplusgen.report.page import write_page
-    from mplusgen.report.parts import PARTS
+    from mplusgen.reporting.page import write_page
+    from mplusgen.reporting.parts import PARTS
 
     searched = 0
 
@@ -75,7 +74,10 @@ def report(
     elif isinstance(result, ListedFit) and q is not None:
         result = read_output(result.listing.path, read_qmatrix(q))
     if isinstance(result, Check | ListedFit | Output):
-        refuse_overwriting(path, _files_of(result.fit if isinstance(result, Check) else result))
+        found = result.fit if isinstance(result, Check) else result
+        refuse_overwriting(
+            path, files_of(found) if isinstance(found, Fit) else [found.listing.path]
+        )
         name = result.listing.path.name
     if isinstance(result, Check):
         if data is not None or q is not None or Columns(**columns) != Columns():
@@ -94,27 +96,11 @@ def report(
 
 def refuse_target(path: PathLike, inputs: Iterable[object], force: bool = False) -> None:
     """No report goes over one of the `inputs`, nor without `force` over what is not a report."""
-    target = Path(path)
-    refuse_overwriting(target, inputs)
-    if target.is_dir():
-        raise InputError(f"{target} is a folder. Name the file to write, such as report.html.")
-    if not (folder := next(each for each in target.absolute().parents if each.exists())).is_dir():
-        raise InputError(f"Cannot write {target}: {folder.name} is not a folder.")
-    top = read_bytes(target)[:1000] if target.exists() and not force else b""
-    if top and MARK.encode() not in top:
-        raise InputError(
-            f"{target.name} exists and is not an earlier report. Choose another name, or use "
-            "--force."
-        )
+    refuse_losing(path, inputs, force, _is_report, "is not an earlier report")
 
 
-def _files_of(found: ListedFit | Output) -> list[Path | None]:
-    """An output, and the files that are read with it although nobody named them."""
-    listing = found.listing
-    names = [each.name for each in (listing.saved, listing.results) if each]
-    if isinstance(found, ListedFit):
-        names.append(found.syntax.program.setup.path("DATA"))
-    return [listing.path, *(locate(name, listing.path.parent) for name in names)]
+def _is_report(path: Path) -> bool:
+    return MARK.encode() in read_bytes(path, 1000)
 
 
 def _of_fit(fit: Fit, data: TableSource | None, columns: dict[str, Any]) -> Contents:

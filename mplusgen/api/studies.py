@@ -83,7 +83,7 @@ def study_inputs(
     force: bool = False,
     progress: Progress | None = None,
 ) -> Generated:
-    """Write each replication's Mplus input and data to `folder`, for `study(collect=)` to follow."""
+    """Write each replication's Mplus input and data to `folder`. `study` collects the outputs."""
     stated, tasks = _planned(path, replications, mplus=True)
     job = partial(_write_input, stated.design.model_dump_json(), Path(folder).absolute(), force)
     findings = []

@@ -84,6 +84,10 @@ def _report(result: Path, *options: object, purpose: str = "write the report") -
     return purpose, "report", result, *options, "-o", _unused(result.with_suffix(".html"))
 
 
+def _open(report: Path) -> Step:
+    return (f"open {quoted(report)} in a browser",)
+
+
 def _fix(call: Call) -> Step:
     target = _unused(call["file"].with_name(f"{call['file'].stem}_mended.inp"))
     intended = *filter(None, [call["spec"]]), *call.options("q", *_MODEL)
@@ -112,6 +116,8 @@ def after_fit(call: Call) -> Step:
     again = "fit", *filter(None, [call["spec"]]), *call.options(*_DATA, *_MODEL)
     if call.errors:
         return "try more starts, or a simpler model", *again, "--starts", 100
+    if call["report"]:
+        return _open(call["report"])
     if call["save"] is None:
         search = call.options("starts", *["seed"] * bool(call["seed"]))
         target = _unused(Path("fit.json"))
@@ -156,7 +162,7 @@ def after_check(call: Call) -> Step:
         return "fit its syntax natively, to the maximum", "run", call["file"], *call.options(*_DATA)
     if call.errors:
         return _RUN_AGAIN
-    return _report(call["file"], *call.options(*_DATA))
+    return _open(call["report"]) if call["report"] else _report(call["file"], *call.options(*_DATA))
 
 
 def after_verify(call: Call) -> Step:
@@ -172,7 +178,7 @@ def after_verify(call: Call) -> Step:
 
 
 def after_report(call: Call) -> Step:
-    return (f"open {quoted(call['output'])} in a browser",)
+    return _open(call["output"])
 
 
 def after_wald(call: Call) -> Step:
@@ -206,3 +212,21 @@ def after_scores(call: Call) -> Step:
 
 def after_classify(call: Call) -> Step:
     return "see how reliable this is", "reliability", call["result"], *call.options(*_DATA)
+
+
+def after_simulate(call: Call) -> Step:
+    source, data = call["source"], ("--data", call["output"])
+    if source and source.suffix.lower() != ".toml" and not call["q"]:
+        return "classify these people", "classify", source, *data
+    spec = [source] if source and source.suffix.lower() == ".toml" else []
+    if not spec and not call["q"]:
+        return ("fit a model to these data",)
+    return "fit the model to these data", "fit", *spec, *call.options("q", *_MODEL), *data
+
+
+def after_study(call: Call) -> Step:
+    folder = call["output"]
+    if not call["mplus_inputs"]:
+        return (f"open {quoted(folder / 'summary.csv')}",)
+    again = "study", call["file"], "-o", folder, *call.options("replications")
+    return "run each input in Mplus, and collect the outputs", *again, "--collect", folder

@@ -108,11 +108,7 @@ def itemfit(
     result: ResultFile, *, q: Q = None, as_json: Json = False, responses: DataOptions
 ) -> None:
     """Show where a model fails: item pairs, item RMSD and discrimination, under its M2."""
-    from mplusgen.api.loading import with_own_data
-
-    columns = dict(vars(responses))
-    fit = with_own_data(result, columns.pop("data"), q, columns)
-    show(mg.item_fit(fit), as_json, m2=mg.m2(fit))
+    show(mg.item_fit(result, q=q, **vars(responses)), as_json)
 
 
 def validate_q(

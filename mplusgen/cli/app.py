@@ -9,10 +9,10 @@ from typing import Annotated, Any
 
 import typer
 
-from mplusgen.cli import advice, analyses, models, report, syntax
+from mplusgen.cli import advice, analyses, models, report, simulation, syntax
 from mplusgen.cli.display import say, show, shown
 from mplusgen.cli.help import with_example
-from mplusgen.cli.options import Json, with_groups
+from mplusgen.cli.options import Force, Json, with_groups
 from mplusgen.errors import InputError, MplusgenError
 from mplusgen.version import VERSION
 
@@ -49,12 +49,13 @@ def demo(
         "mplusgen-demo"
     ),
     *,
+    force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Copy the ECPE example into DIR and run the whole loop on it."""
     from mplusgen.api.demo import demo as run_demo
 
-    result = run_demo(folder)
+    result = run_demo(folder, force)
     say(
         f"Wrote the example to {folder}\n"
         "ecpe.toml specifies the LCDM for the ECPE grammar test; ecpe.inp is its syntax.\n"
@@ -105,6 +106,12 @@ _add(analyses.validate_q, "validate-q ecpe.out --threshold 0.9", advice.after_va
 _add(analyses.scores, "scores ecpe.out --items E1-E10", advice.after_scores)
 _add(analyses.classify, "classify ecpe.out -o people.xlsx", advice.after_classify)
 _add(analyses.reliability, "reliability ecpe.out", advice.to_report)
+_add(
+    simulation.simulate,
+    "simulate --q qmatrix.csv --model dina --n 1000 -o data.csv",
+    advice.after_simulate,
+)
+_add(simulation.study, "study m2_type1.toml -o m2_type1", advice.after_study)
 
 
 def main() -> None:

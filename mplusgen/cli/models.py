@@ -18,6 +18,7 @@ from mplusgen.cli.options import (
     SpecFile,
     Starts,
 )
+from mplusgen.cli.report import ReportFile, check_report, reported
 
 if TYPE_CHECKING:
     from mplusgen.inputs.spec import Spec
@@ -81,6 +82,7 @@ def fit(
     spec: SpecFile = None,
     *,
     save: Save = None,
+    report: ReportFile = None,
     starts: Starts = None,
     seed: Seed = 0,
     force: Force = False,
@@ -93,7 +95,11 @@ def fit(
 
     asked = stated(spec, model, responses)
     check_save(save, asked.files, force)
+    check_report(report, asked.files, force)
+    if save and report and save.resolve() == report.resolve():
+        raise mg.InputError("Give --save and --report a name each.")
     with progress("Starts") as update:
         result = mg.fit(asked, starts=starts, seed=seed, progress=update, warn=warn)
     saved(result, save, force)
+    reported(result, report, seed, force)
     show(result, as_json, m2=m2(result))

@@ -19,6 +19,7 @@ from mplusgen.cli.options import (
     SpecFile,
     Starts,
 )
+from mplusgen.cli.report import ReportFile, check_report, reported
 
 OutputFile = Annotated[Path, Argument(metavar="X.out", help="An Mplus output.", show_default=False)]
 
@@ -115,8 +116,10 @@ def check(
     file: OutputFile,
     spec: SpecFile = None,
     *,
+    report: ReportFile = None,
     starts: Starts = None,
     seed: Seed = 0,
+    force: Force = False,
     as_json: Json = False,
     model: ModelOptions,
     responses: DataOptions,
@@ -124,14 +127,16 @@ def check(
     """Verify an output's syntax, cross-validate it against the native fit, and give M2."""
     from mplusgen.api.syntax import FailedRun
 
+    intended = stated(spec, model, responses)
+    check_report(report, [file, *intended.files], force)
     try:
         with progress("Starts") as update:
-            result = mg.check(
-                file, spec=stated(spec, model, responses), starts=starts, seed=seed, progress=update
-            )
+            result = mg.check(file, spec=intended, starts=starts, seed=seed, progress=update)
     except FailedRun as failure:
+        reported(failure.output, report, seed, force)
         show(failure.output, as_json, failure.output.to_dict() | {"crosscheck": None, "m2": None})
         raise
+    reported(result, report, seed, force)
     show(result, as_json)
 
 

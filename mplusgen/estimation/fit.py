@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from mplusgen.arrays import Floats
+from mplusgen.arrays import Bools, Floats
 from mplusgen.errors import InputError
 from mplusgen.estimation.boundary import active
 from mplusgen.estimation.covariance import AT_BOUND, MAX_PARAMETERS, Covariance, Covariances, Kind
@@ -19,7 +19,8 @@ from mplusgen.findings import Finding
 from mplusgen.inputs.response_table import Columns
 from mplusgen.inputs.responses import Responses
 from mplusgen.inputs.variables import Variables
-from mplusgen.model.links import expit, softmax
+from mplusgen.model.blocks import FreeClasses
+from mplusgen.model.links import EMPTY_MEAN, expit, softmax
 from mplusgen.model.model import Model
 from mplusgen.results import Result, Section, finding_sections
 
@@ -111,6 +112,19 @@ class Fit(Result):
     @cached_property
     def proportions(self) -> Floats:
         return softmax(self.logits[self.model.n_cells :])
+
+    @cached_property
+    def ruled_out(self) -> Bools:
+        """The classes whose means are fixed so far down that they are meant to be empty."""
+        model = self.model
+        empty = (self.logits <= EMPTY_MEAN) & (np.arange(len(self.logits)) >= model.n_cells)
+        for block in (each for each in model.blocks if empty[each.cells].any()):
+            if isinstance(block, FreeClasses):
+                empty[block.cells] = False
+            else:
+                moves = block.jacobians(self.estimates[block.parameters])[0].any(axis=1)
+                empty[block.cells] &= ~moves
+        return np.asarray(empty[model.n_cells :])
 
     @property
     def classes(self) -> pd.DataFrame:

@@ -64,19 +64,33 @@ def read_answers(table: Table, items: list[int], others: list[int], coding: Codi
 
 def _of_frame(frame: pd.DataFrame, items: list[int], others: list[int], coding: Coding) -> Answers:
     values = np.empty((len(frame), len(items)), dtype=np.int8)
-    chosen, step = frame.iloc[:, items], max(16 * _BLOCK // len(items), 1)
-    numeric = all(dtype.kind in "biuf" for dtype in chosen.dtypes.tolist())
+    chosen = frame if items == list(range(frame.shape[1])) else frame.take(items, axis=1)
+    step = max(16 * _BLOCK // len(items), 1)
     for start in range(0, len(frame), step):
-        part = chosen.iloc[start : start + step]
-        cells = part.to_numpy(float, na_value=np.nan) if numeric else part.to_numpy(object)
+        part = chosen.iloc[start : start + step] if len(frame) > step else chosen
+        values[start : start + step] = _coded_frame(part, coding)
+    texts = {k: [as_text(each).strip() for each in frame.iloc[:, k].tolist()] for k in others}
+    return Answers(values, range(1, len(frame) + 1), texts)
+
+
+def _coded_frame(frame: pd.DataFrame, coding: Coding) -> Ints:
+    """Numbers that are 0 or 1 stand as they are. Each other value is looked up once."""
+    dtypes = set(frame.dtypes.tolist())
+    if numeric := all(dtype.kind in "biuf" for dtype in dtypes):
+        plain = all(isinstance(dtype, np.dtype) for dtype in dtypes)
+        cells = frame.to_numpy() if plain else frame.to_numpy(float, na_value=np.nan)
+    else:
+        cells = frame.to_numpy(object)
+    values = (cells == 1).view(np.int8) if numeric else np.zeros(cells.shape, np.int8)
+    other = (cells != values) if numeric else np.ones(cells.shape, dtype=bool)
+    if other.any():
         try:
-            kinds, distinct = pd.factorize(cells.ravel("F"))
+            kinds, distinct = pd.factorize(cells[other])
         except TypeError:
             raise KeyError("a cell is a list or a table") from None
         codes = np.array([coding[as_text(each)] for each in [*distinct.tolist(), None]], np.uint8)
-        values[start : start + step] = codes[kinds].view(np.int8).reshape(cells.shape, order="F")
-    texts = {k: [as_text(each).strip() for each in frame.iloc[:, k].tolist()] for k in others}
-    return Answers(values, range(1, len(frame) + 1), texts)
+        values[other] = codes[kinds].view(np.int8)
+    return np.asarray(values)
 
 
 def _of_text(table: Table, items: list[int], others: list[int], coding: Coding) -> Answers:

@@ -147,5 +147,11 @@ def statistics_frame(path: Path) -> pd.DataFrame:
 
 
 def frame_rows(frame: pd.DataFrame) -> Iterator[Row]:
-    for line, row in enumerate(frame.itertuples(index=False, name=None), 1):
+    for line, row in enumerate(_cells_by_row(frame), 1):
         yield line, [as_text(value) for value in row]
+
+
+def _cells_by_row(frame: pd.DataFrame) -> Iterator[list[object]]:
+    for start in range(0, len(frame), 10_000):
+        part = frame.iloc[start : start + 10_000] if len(frame) > 10_000 else frame
+        yield from part.to_numpy(object).tolist()

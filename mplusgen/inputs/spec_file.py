@@ -2,16 +2,14 @@
 
 import json
 import os
-import tomllib
 from pathlib import Path
 from typing import Any
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, StrictBool, ValidationError
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, StrictBool
 
-from mplusgen.errors import InputError
-from mplusgen.inputs.cells import suggestion
-from mplusgen.inputs.files import PathLike, read_text, write_text
+from mplusgen.inputs.files import PathLike
 from mplusgen.inputs.spec import Spec
+from mplusgen.inputs.toml_file import path_beside, read_toml
 
 Setting = StrictBool | str | int | float | list[str | int | float]
 _SPELLINGS = {"rule": "model", "max-order": "max_order"}
@@ -40,38 +38,12 @@ class _File(BaseModel):
 def read_spec(path: PathLike) -> Spec:
     """A spec states the whole model, so what it leaves out takes its default."""
     path = Path(path)
-    try:
-        values = _File.model_validate(tomllib.loads(read_text(path))).model_dump()
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(
-            f"{path.name} is not valid TOML: {error}. Text needs straight quotes and plain spaces, "
-            "and a Windows path needs single quotes or forward slashes."
-        ) from None
-    except ValidationError as error:
-        first = error.errors()[0]
-        key, keys = str(first["loc"][0]), [k.replace("rule", "model") for k in _File.model_fields]
-        fault = f"has the value {first['input']!r:.60}. {first['msg']}."
-        if first["type"] == "extra_forbidden":
-            near = suggestion(key, keys)
-            fault = f"is not a key.{near} The keys are {', '.join(keys)}."
-            if key in _SPELLINGS:
-                fault = f"says the same as {_SPELLINGS[key]!r}. Keep one."
-        raise InputError(f"{path.name}: {key!r} {fault}") from None
-    except ValueError:
-        raise InputError(f"{path.name} holds a number with too many digits.") from None
+    values = read_toml(path, _File, _SPELLINGS).model_dump()
     for key in ("q", "data"):
         if values[key] is not None:
-            if not values[key].isprintable():
-                raise InputError(
-                    f"{path.name}: put the path of {key!r} in single quotes, or use /."
-                )
-            values[key] = path.parent / values[key].replace("\\", "/")
+            values[key] = path_beside(path, key, values[key])
     values["rule"] = values["rule"] or "lcdm"
     return Spec(**values, file=path)
-
-
-def write_spec(spec: Spec, path: PathLike, comment: str = "") -> Path:
-    return write_text(path, spec_text(spec, path, comment))
 
 
 def spec_text(spec: Spec, path: PathLike, comment: str = "") -> str:

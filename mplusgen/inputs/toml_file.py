@@ -1,33 +1,42 @@
 """Reads a TOML file into a checked record, with messages that name the key at fault."""
 
 import tomllib
-from difflib import get_close_matches
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from mplusgen.errors import InputError
+from mplusgen.inputs.cells import suggestion
 from mplusgen.inputs.files import read_text
 
 Record = TypeVar("Record", bound=BaseModel)
 
 
-def read_toml(path: Path, form: type[Record]) -> Record:
+def read_toml(path: Path, form: type[Record], spellings: Mapping[str, str] = {}) -> Record:
+    """`spellings` gives the usual key for each other spelling that `form` accepts."""
     try:
         return form.model_validate(tomllib.loads(read_text(path)))
-    except tomllib.TOMLDecodeError as error:
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(
-            f"{path.name} is not valid TOML: {error}. Text needs straight quotes, and a Windows "
-            "path needs single quotes or forward slashes."
+            f"{path.name} is not valid TOML: {error}. Text needs straight quotes and plain spaces, "
+            "and a Windows path needs single quotes or forward slashes."
         ) from None
     except ValidationError as error:
         first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-    key, fault = str(first["loc"][0]), first["msg"]
-    if first["type"] == "extra_forbidden":
-        near = "".join(f" Is it {k!r}?" for k in get_close_matches(key, form.model_fields, 1))
-        fault = f"is not a key.{near} The keys are {', '.join(form.model_fields)}"
-    raise InputError(f"{path.name}: {key!r}: {fault}.")
+    except ValueError:
+        raise InputError(f"{path.name} holds a number with too many digits.") from None
+    key, keys = str(first["loc"][0]), [spellings.get(each, each) for each in form.model_fields]
+    if first["type"] == "missing":
+        fault = "is needed, above the first [table]."
+    elif first["type"] != "extra_forbidden":
+        fault = f"has the value {first['input']!r:.60}. {first['msg']}."
+    elif key in spellings:
+        fault = f"says the same as {spellings[key]!r}. Keep one."
+    else:
+        fault = f"is not a key.{suggestion(key, keys)} The keys are {', '.join(keys)}."
+    raise InputError(f"{path.name}: {key!r} {fault}")
 
 
 def path_beside(path: Path, key: str, value: str) -> Path:

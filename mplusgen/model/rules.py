@@ -194,10 +194,6 @@ class ItemDesign:
         """Cells by terms."""
         return self.layout.matrix
 
-    @property
-    def rises(self) -> Floats:
-        return self.layout.rises
-
     def cell_of(self, profiles: Ints) -> Ints:
         """The cell that each profile falls in."""
         return self.layout.cell_of(profiles.take(self.required, axis=1))

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from mplusgen.findings import Finding
@@ -67,22 +68,41 @@ class Study(Analysis):
         constant = [name for name in conditions.columns[1:-4] if conditions[name].nunique() == 1]
         counts = conditions.drop(columns=[*constant, "redrawn"])
         sections = [Section(self.title, counts, tuple(f"Wrote {path}" for path in self.files))]
-        pooled = summary[~summary["statistic"].isin(["parameter", "probability"])]
-        rates = pooled[pooled["measure"] == "rejection"]
-        parts = {
-            "Rejection rates": rates,
-            "Means": pooled[~pooled["statistic"].isin(rates["statistic"])],
-        }
-        for title, table in parts.items():
-            if len(table):
-                shown = table.loc[:, "statistic":"undefined"].drop(columns=["measure", "values"])
-                shown = table[["condition"]].join(shown.dropna(axis=1, how="all"))
-                sections.append(Section(f"{title}, with 95% Monte Carlo intervals", shown))
+        rates = summary[summary["measure"] == "rejection"]
+        if len(rates):
+            alpha = min(rates["alpha"], key=lambda each: abs(each - 0.05))
+            sections.append(_wide(f"Rejection rates at {alpha:g}", rates[rates["alpha"] == alpha]))
+        means = summary[summary["measure"] == "mean"]
+        means = means[~means["statistic"].isin([*rates["statistic"], "parameter", "probability"])]
+        if len(means := means[means["estimate"].notna()]):
+            named = means.assign(statistic=means["parameter"].fillna(means["statistic"]))
+            sections.append(_wide("Means", named))
         recovery = summary[summary["measure"].isin(["bias", "rmse", "coverage"])]
         if len(recovery):
-            means = recovery.pivot_table("estimate", ["condition", "statistic"], "measure")
-            sections.append(Section("Recovery, averaged over parameters", means.reset_index()))
+            level = (
+                (1 - recovery["alpha"]).map(" {:.0%}".format).where(recovery["alpha"].notna(), "")
+            )
+            averages = recovery.assign(measure=recovery["measure"] + level).pivot_table(
+                "estimate", ["condition", "statistic"], "measure"
+            )
+            sections.append(Section("Recovery, averaged over parameters", averages.reset_index()))
         return sections
+
+
+def _wide(title: str, rows: pd.DataFrame) -> Section:
+    """A column for each statistic, and the furthest that any of a row's intervals reaches."""
+    keys = [name for name in ("condition", "rule", "n_attributes") if rows[name].notna().any()]
+    reach = np.maximum(rows["high"] - rows["estimate"], rows["estimate"] - rows["low"])
+    by_row = rows.assign(reach=reach).groupby(keys, dropna=False, sort=False)
+    table = [
+        dict(zip(keys, key, strict=True))
+        | dict(zip(part["statistic"], part["estimate"], strict=True))
+        | {"+/-": part["reach"].max()}
+        for key, part in by_row
+    ]
+    shown = pd.DataFrame(table, dtype=object, columns=[*keys, *rows["statistic"].unique(), "+/-"])
+    note = "The 95% Monte Carlo intervals, which are in the summary, lie within +/-."
+    return Section(title, shown.rename(columns={"n_attributes": "attributes"}), (note,))
 
 
 def _counts(outcomes: Sequence[Outcome], levels: pd.DataFrame) -> pd.DataFrame:

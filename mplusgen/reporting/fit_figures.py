@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from mplusgen.analysis.item_fit import ItemFit
 from mplusgen.analysis.scores import Scores
 from mplusgen.errors import InputError
-from mplusgen.report.canvas import (
+from mplusgen.reporting.canvas import (
     BLUE,
     GREY,
     INK,
@@ -23,7 +23,7 @@ from mplusgen.report.canvas import (
     label,
     shrink,
 )
-from mplusgen.report.contents import ALPHA
+from mplusgen.reporting.contents import ALPHA
 
 MOST_CLASSES, MOST_RIDGES = 32, 16
 ROWS_ON_A_PAGE = 156

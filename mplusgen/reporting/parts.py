@@ -8,11 +8,11 @@ import pandas as pd
 from mplusgen.errors import InputError
 from mplusgen.model.rules import RULES
 from mplusgen.mplus.output.tables import Output
-from mplusgen.report import fit_figures, intervals, model_figures, terms
-from mplusgen.report.blocks import Block, Text, picture, table
-from mplusgen.report.contents import ALPHA, Contents
-from mplusgen.report.methods import COVARIANCES
-from mplusgen.report.wording import counted, decimal
+from mplusgen.reporting import fit_figures, intervals, model_figures, terms
+from mplusgen.reporting.blocks import Block, Text, picture, table
+from mplusgen.reporting.contents import ALPHA, Contents
+from mplusgen.reporting.methods import COVARIANCES
+from mplusgen.reporting.wording import counted, decimal
 
 _WORST_PAIRS, _MOST_PAIRS = 10, 40
 _GATED_OR_REDUCED = {"DINA", "DINO", "Reduced RUM"}

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from mplusgen.findings import Finding
-from mplusgen.report.canvas import svg
+from mplusgen.reporting.canvas import svg
 from mplusgen.results import columns_of
 
 

@@ -10,7 +10,7 @@ from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
 
 from mplusgen.model.hierarchy import Hierarchy
 from mplusgen.model.qmatrix import QMatrix
-from mplusgen.report.canvas import BLUE, GREY, INK, PALE, WIDTH, chart, inches, label, shrink
+from mplusgen.reporting.canvas import BLUE, GREY, INK, PALE, WIDTH, chart, inches, label, shrink
 
 Node = str | tuple[str, str, int]
 """An attribute, or the place where an edge crosses a level on its way."""

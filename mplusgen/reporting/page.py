@@ -14,13 +14,13 @@ from mplusgen.estimation.maximise import Progress
 from mplusgen.findings import Finding
 from mplusgen.inputs.files import write_text
 from mplusgen.layout import inert
-from mplusgen.report import methods, verdict
-from mplusgen.report.blocks import Block, Findings, Text, table
-from mplusgen.report.contents import Contents
-from mplusgen.report.parts import PARTS
-from mplusgen.report.references import cited
-from mplusgen.report.wording import counted, discreet
-from mplusgen.report.written import MARK, Report
+from mplusgen.reporting import methods, verdict
+from mplusgen.reporting.blocks import Block, Findings, Text, table
+from mplusgen.reporting.contents import Contents
+from mplusgen.reporting.parts import PARTS
+from mplusgen.reporting.references import cited
+from mplusgen.reporting.wording import counted, discreet
+from mplusgen.reporting.written import MARK, Report
 from mplusgen.version import VERSION
 
 _MOST_FINDINGS = 100

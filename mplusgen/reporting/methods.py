@@ -14,8 +14,8 @@ from mplusgen.errors import MplusgenError
 from mplusgen.inputs.responses import MISSING
 from mplusgen.model.specification import Specification
 from mplusgen.mplus.output.to_fit import ListedFit
-from mplusgen.report.contents import Contents
-from mplusgen.report.wording import counted, fit_statistics, series
+from mplusgen.reporting.contents import Contents
+from mplusgen.reporting.wording import counted, fit_statistics, series
 from mplusgen.version import VERSION
 
 _MODELS = {

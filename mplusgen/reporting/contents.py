@@ -6,11 +6,10 @@ One that cannot be run raises an `MplusgenError`, whose message the page shows i
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numpy as np
 import pandas as pd
 
 from mplusgen.analysis.item_fit import ItemFit, item_fit
-from mplusgen.analysis.m2 import M2, m2
+from mplusgen.analysis.m2 import M2
 from mplusgen.analysis.reliability import Reliability, reliability
 from mplusgen.analysis.scores import Scores, bank_of, score_distribution
 from mplusgen.analysis.standard_errors import StandardErrors, standard_errors
@@ -21,7 +20,6 @@ from mplusgen.errors import InputError, ModelError
 from mplusgen.estimation.fit import Fit
 from mplusgen.findings import Finding, has_error
 from mplusgen.model.hierarchy import Hierarchy
-from mplusgen.model.links import EMPTY_MEAN
 from mplusgen.model.model import Model
 from mplusgen.model.qmatrix import QMatrix
 from mplusgen.model.specification import Specification
@@ -91,12 +89,8 @@ class Contents:
     def hierarchy(self) -> Hierarchy:
         """Without implied edges. Syntax may also rule a profile out by fixing its mean far down."""
         model = self.model
-        kept = np.ones(model.n_cells + model.n_classes, dtype=bool)
-        if isinstance(self.result, Fit) and not isinstance(model.source, Specification):
-            for block in model.blocks:
-                free = block.jacobians(self.result.estimates[block.parameters])[0].any(axis=1)
-                kept[block.cells] = free | (self.result.logits[block.cells] > EMPTY_MEAN)
-        found = Hierarchy.of_profiles(self.q.attributes, model.profiles[kept[model.n_cells :]])
+        kept = ~self.result.ruled_out if isinstance(self.result, Fit) else slice(None)
+        found = Hierarchy.of_profiles(self.q.attributes, model.profiles[kept])
         depth = dict(zip(found.attributes, found.before.sum(axis=0), strict=True))
         return replace(found, edges=tuple(sorted(found.edges, key=lambda edge: depth[edge[0]])))
 
@@ -124,8 +118,7 @@ class Contents:
 
     @cached_property
     def m2(self) -> M2:
-        fit = self.fit
-        return self.check.m2 if self.check and self.check.m2 else m2(self._with_data(fit))
+        return self.item_fit.m2
 
     @cached_property
     def item_fit(self) -> ItemFit:

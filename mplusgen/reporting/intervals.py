@@ -8,7 +8,7 @@ from mplusgen.estimation.covariance import AT_BOUND
 from mplusgen.model.links import expit, logit
 from mplusgen.model.model import Model
 from mplusgen.mplus.output.to_fit import ListedFit
-from mplusgen.report.contents import Contents
+from mplusgen.reporting.contents import Contents
 
 _Z = 1.959963984540054
 _EMPTY = 1e-4

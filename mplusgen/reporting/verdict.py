@@ -3,17 +3,17 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from mplusgen.analysis.m2 import GOOD_RMSEA
 from mplusgen.errors import MplusgenError
 from mplusgen.estimation.fit import Fit
 from mplusgen.findings import has_error
 from mplusgen.model.specification import Specification
 from mplusgen.mplus.output.tables import Output
 from mplusgen.mplus.output.to_fit import ListedFit
-from mplusgen.report.contents import ALPHA, Contents
-from mplusgen.report.wording import counted, discreet, fit_statistics, series
+from mplusgen.reporting.contents import ALPHA, Contents
+from mplusgen.reporting.wording import counted, discreet, fit_statistics, series
 
 Grade = Literal["good", "doubtful", "bad", "unknown"]
-_EXCELLENT, _GOOD = 0.03, 0.045
 _NATIVE = " These are mplusgen's own estimates: Mplus was not run for them."
 _DISAGREEMENTS = {
     "stopped-short": "No: the run stopped short of the maximum.",
@@ -73,11 +73,11 @@ def _fit(contents: Contents) -> tuple[Grade, str, str]:
     if found.p is None or found.rmsea is None or found.rmsea_ci is None:
         return "unknown", "Not tested.", f"There is no M2: {found.reason}"
     grade: Grade
-    size = "excellent" if found.rmsea < _EXCELLENT else "good"
-    if found.rmsea >= _GOOD and found.p < ALPHA:
+    size = found.grade
+    if size == "poor" and found.p < ALPHA:
         grade, answer = "bad", "No: it fits poorly."
         reading = "M2 rejects exact fit, and RMSEA2 is above the .045 that marks good fit."
-    elif found.rmsea >= _GOOD:
+    elif size == "poor":
         grade, answer = "doubtful", "Unclear: the sample is too small to tell."
         reading = "M2 does not reject the model, but RMSEA2 is above the .045 that marks good fit."
     elif found.p < ALPHA:
@@ -86,7 +86,7 @@ def _fit(contents: Contents) -> tuple[Grade, str, str]:
     else:
         grade, answer = "good", "Yes: M2 finds no misfit."
         reading = f"RMSEA2 reads as {size}."
-    if grade == "good" and found.rmsea_ci[1] >= _GOOD:
+    if grade == "good" and found.rmsea_ci[1] >= GOOD_RMSEA:
         grade, answer = "doubtful", "Probably, but the sample leaves doubt."
         reading += " Its interval does not rule out poor fit."
     pairs = contents.item_fit.pairs["p_adjusted"]
