@@ -4,13 +4,13 @@ import re
 
 import numpy as np
 import pytest
+from examples import SMALL_Q, simulated
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from mutations import model_of, verified
 from support import ROOT
 
 import mplusgen as mg
-from examples import SMALL_Q, simulated
 from mplusgen.inputs.spec import Spec
 from mplusgen.results import plain
 
@@ -116,3 +116,12 @@ def test_every_way_of_saving_gives_one_result(folder, tmp_path, encoding, newlin
 def test_tabs_are_blanks(text):
     tabbed = re.sub(r"(?m)^[^!\n]+", lambda code: code[0].replace(" ", "\t"), text)
     assert plain(verified(tabbed)) == plain(verified(text))
+
+
+def test_a_number_too_large_for_a_float_is_an_overflow(folder):
+    text = (folder / "m.native.out").read_text(encoding="utf-8")
+    path = folder / "overflow.out"
+    path.write_text(re.sub(r"(?m)^( +C#1 +\S+)", r"\1E999", text, count=1), encoding="utf-8")
+    fit = mg.read(path)
+    assert fit.parameters.set_index("label").loc["m1", "note"] == "overflow"
+    assert fit.proportions.sum() == pytest.approx(1)

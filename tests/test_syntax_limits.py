@@ -98,7 +98,7 @@ def test_a_format_with_too_many_fields_is_refused(tmp_path, layout):
 
 
 def test_groups_in_a_format_repeat_and_nest():
-    records = fixed_records("d", "1 2 30\n4 5 60\n", "2(2(F1.0,1X) F2.1/)", 6, [])
+    records = fixed_records("d", "1 2 30\n4 5 60\n", "(2(F1.0,1X) F2.1 / 1(2(I1,X)) F2.1)", 6, [])
     assert records.values.tolist() == [[1, 2, 3, 4, 5, 6]]
 
 

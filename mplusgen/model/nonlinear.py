@@ -107,7 +107,10 @@ def ordered_pairs(logits: Floats, slack: Floats) -> list[tuple[int, int]] | None
             continue
         rows = np.concatenate([np.flatnonzero(side)[:100] for side in (column < 0, column > 0)])
         signed = logits[rows] * np.sign(column[rows])[:, None]
-        agrees = np.argwhere((signed[:, :, None] < signed[:, None, :]).all(axis=0))
+        # A few draws rule out nearly every pair.
+        few = signed[:: len(signed) // 12 + 1]
+        likely = np.argwhere((few[:, :, None] < few[:, None, :]).all(axis=0))
+        agrees = likely[(signed[:, likely[:, 0]] < signed[:, likely[:, 1]]).all(axis=0)]
         if not len(agrees):
             return None
         pairs.append((int(agrees[0, 0]), int(agrees[0, 1])))

@@ -1,5 +1,6 @@
 """Parses one line of a known section of Mplus output."""
 
+import math
 from functools import cache, lru_cache
 
 from lark import Lark, UnexpectedInput
@@ -24,4 +25,5 @@ def fields(rule: str, line: str) -> tuple[str, ...] | None:
 
 def value(text: str) -> float:
     """A printed number. An overflow is NaN."""
-    return float(text.replace("D", "E")) if text[-1] in "0123456789." else float("nan")
+    number = float(text.replace("D", "E")) if text[-1] in "0123456789." else math.nan
+    return number if math.isfinite(number) else math.nan
