@@ -4,13 +4,13 @@ import re
 
 import numpy as np
 import pytest
-from examples import SMALL_Q, simulated
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from mutations import model_of, verified
 from support import ROOT
 
 import mplusgen as mg
+from examples import SMALL_Q, simulated
 from mplusgen.inputs.spec import Spec
 from mplusgen.results import plain
 

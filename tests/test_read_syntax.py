@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-from examples import SMALL_Q, simulated
 from mutations import model_of
 from scipy.optimize import minimize
 from scipy.special import expit
 
 import mplusgen as mg
+from examples import SMALL_Q, simulated
 
 HEAD = """TITLE: a test; with punctuation
 DATA: FILE = d.dat; {data}
