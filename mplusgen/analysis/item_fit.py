@@ -10,9 +10,9 @@ from mplusgen.analysis.m2 import M2, m2_of
 from mplusgen.analysis.moments import Moments
 from mplusgen.analysis.residuals import Whitened, whitened
 from mplusgen.analysis.testing import holm
-from mplusgen.arrays import Floats, Ints
+from mplusgen.arrays import Floats, Ints, spans
 from mplusgen.estimation.fit import Fit
-from mplusgen.estimation.likelihood import posterior_blocks, spans
+from mplusgen.estimation.likelihood import posterior_blocks
 from mplusgen.inputs.responses import MISSING
 from mplusgen.results import Analysis, Section
 
@@ -32,8 +32,8 @@ class ItemFit(Analysis):
             self.note or f"{failing} of {len(self.pairs)} pairs have a Holm-adjusted p below .05.",
         )
         return [
-            *self.m2.sections(),
             Section("Items", self.items),
+            *self.m2.sections(),
             Section(
                 "The item pairs that fit worst", self.pairs.head(min(max(failing, 10), 50)), lines
             ),

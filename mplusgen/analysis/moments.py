@@ -9,10 +9,10 @@ from itertools import compress
 import numpy as np
 from scipy.linalg.blas import dsyrk
 
-from mplusgen.arrays import Floats, Ints
+from mplusgen.arrays import Floats, Ints, spans
 from mplusgen.estimation.boundary import split_space
 from mplusgen.estimation.fit import Fit
-from mplusgen.estimation.likelihood import distinct_answers, gaps_in, indicators, spans
+from mplusgen.estimation.likelihood import distinct_answers, gaps_in, indicators
 from mplusgen.inputs.responses import MISSING
 from mplusgen.model.links import expit
 

@@ -20,7 +20,10 @@ from mplusgen.model.links import SMALLEST, expit, softmax
 from mplusgen.model.model import Model
 
 TOLERANCE = 1e-10
-"""A maximum is where the squared projected gradient, in log-likelihood units, is below this."""
+"""A maximum is where the squared projected gradient, in log-likelihood units, is below this.
+
+It holds for each thousand respondents, so that large samples' estimates have as many digits.
+"""
 MAX_STEPS = 10_000
 _MEMORY, _FADING, _MOST_STRETCH = 40, 0.9, 300
 _NEAR = 0.5
@@ -66,7 +69,8 @@ class _Curvature:
         self._inverse = np.zeros((0, 0))
         self._moved, self._changed = np.zeros(size), np.full(size, 1e-200)
 
-    def learn(self, move: Floats, change: Floats) -> None:
+    def learn(self, before: _Step, after: _Step) -> None:
+        move, change = after.origin - before.origin, before.gradient - after.gradient
         product = move @ change
         if not product > 1e-200:
             return
@@ -106,6 +110,7 @@ class EM:
         The climb ends early where it has all but reached a maximum that is `known`.
         """
         self._steps, self._known = 0, known
+        tolerance *= self._far
         items, classes = logits[: self._n_cells], logits[self._n_cells :]
         probabilities, proportions = self._mstep.place(expit(items), softmax(classes))
         step = self._maximum(self._step(_angles(probabilities, proportions)), tolerance)
@@ -136,9 +141,10 @@ class EM:
 
     def _search(self, step: _Step, tolerance: float) -> _Step:
         # Plain steps first: far from a maximum they are long, and they keep to the start's basin.
+        before, curvature = step, _Curvature(len(step.origin))
         while step.gain > self._far and self._steps < MAX_STEPS:
-            step = self._step(step.target)
-        curvature = _Curvature(len(step.origin))
+            before, step = step, self._step(step.target)
+        curvature.learn(before, step)
         while step.gain >= tolerance and self._steps < MAX_STEPS and not self._reached(step):
             beyond = step.origin + curvature.direction(step) - step.target
             for size in (1.0, 0.3, 0.06, 0.0):
@@ -147,7 +153,7 @@ class EM:
                     break
             if not size:
                 curvature = _Curvature(len(step.origin))
-            curvature.learn(trial.origin - step.origin, step.gradient - trial.gradient)
+            curvature.learn(step, trial)
             step = trial
         return step
 

@@ -5,14 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from mplusgen.arrays import Floats, Ints
+from mplusgen.arrays import Floats, Ints, spans
 from mplusgen.errors import InputError
 from mplusgen.estimation.likelihood import (
     distinct_answers,
     gaps_in,
     indicators,
     posterior_blocks,
-    spans,
     sums_by,
 )
 from mplusgen.inputs.responses import MISSING, Responses

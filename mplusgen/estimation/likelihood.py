@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from copy import copy
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mplusgen.arrays import Bools, Floats, Ints
+from mplusgen.arrays import CACHED, Bools, Floats, Ints, spans
 from mplusgen.estimation.threads import on_cores
 from mplusgen.inputs.responses import MISSING, Responses
 from mplusgen.model.links import expit, softmax
 from mplusgen.model.model import Model
 
-# Entries of a classes-by-respondents table that are worked on at once, to stay in the cache.
-_BLOCK = 2**16
+_Block = tuple[Any, Floats]
+"""Indicators by answer patterns, and the patterns' mass."""
 
 
 def distinct_answers(values: Ints) -> tuple[Ints, Ints]:
@@ -57,9 +58,12 @@ def coefficients(logits: Floats, wrong: Floats, log_shares: Floats, gaps: Ints) 
     return np.concatenate([logits, -wrong[gaps], (log_shares + wrong.sum(axis=0))[None]]).T
 
 
-def joint(weights: Floats, table: Floats, shifted: bool) -> tuple[Floats, Floats, Floats]:
-    """Scaled joint probabilities (classes by respondents), their sums, and the log-likelihoods."""
-    scaled = weights @ table
+def joint(weights: Floats, table: Floats, shifted: bool, scaled: Floats) -> tuple[Floats, Floats]:
+    """Fills `scaled` (classes by respondents) with joint probabilities, each column on any scale.
+
+    Gives the columns' sums, and the log-likelihoods.
+    """
+    np.matmul(weights, table, out=scaled)
     if shifted:
         peak = scaled.max(axis=0)
         scaled -= peak
@@ -67,7 +71,7 @@ def joint(weights: Floats, table: Floats, shifted: bool) -> tuple[Floats, Floats
         np.maximum(scaled, np.full(len(peak), -300.0), out=scaled)
     np.exp(scaled, out=scaled)
     total = np.ones(len(scaled)) @ scaled
-    return scaled, total, np.log(total) + peak if shifted else np.log(total)
+    return total, np.log(total) + peak if shifted else np.log(total)
 
 
 def may_underflow(weights: Floats) -> bool:
@@ -75,13 +79,8 @@ def may_underflow(weights: Floats) -> bool:
     return bool(np.minimum(weights, 0.0).sum(axis=1).min() < -600)
 
 
-def spans(n_rows: int, width: int, entries: int = _BLOCK) -> Iterator[slice]:
-    size = max(64, entries // width)
-    return (slice(start, start + size) for start in range(0, n_rows, size))
-
-
 def posterior_blocks(
-    model: Model, logits: Floats, values: Ints, entries: int = _BLOCK
+    model: Model, logits: Floats, values: Ints, entries: int = CACHED
 ) -> Iterator[tuple[slice, Floats, Floats]]:
     """For each run of respondents: posteriors (classes by respondents) and log-likelihoods."""
     gaps, (items, shares) = gaps_in(values), np.split(logits, [model.n_cells])
@@ -90,7 +89,8 @@ def posterior_blocks(
     shifted = may_underflow(weights)
     for rows in spans(len(values), model.n_classes + len(model.items), entries):
         table = indicators(values[rows], gaps).astype(float)
-        scaled, total, loglikelihoods = joint(weights, table, shifted)
+        scaled = np.empty((model.n_classes, table.shape[1]))
+        total, loglikelihoods = joint(weights, table, shifted, scaled)
         scaled /= total
         yield rows, scaled, loglikelihoods
 
@@ -127,7 +127,7 @@ class Likelihood:
 
     def __init__(self, model: Model, responses: Responses) -> None:
         first, pattern = distinct_answers(responses.values)
-        mass = np.bincount(pattern, responses.mass)
+        mass = sums_by(pattern, responses.mass)
         values, mass = responses.values[first[mass > 0]], mass[mass > 0]
         first, self._kind = model.kinds
         self._merged = len(first) < model.n_classes
@@ -137,13 +137,24 @@ class Likelihood:
         # A large table is quicker to widen block by block than to fetch as floats from memory.
         kind = float if values.size < 2**18 else bool
         width = len(first) + len(model.items) + len(self._gaps)
-        blocks = [
-            (indicators(values[rows], self._gaps).astype(kind, copy=False), mass[rows])
-            for rows in spans(len(values), width, 3 * _BLOCK // 2)
+        count = -(-len(values) // max(3 * CACHED // 2 // width, min(256, 2**20 // width), 64))
+        # Patterns are dealt out in turn, so that any few blocks are a sample of them.
+        self._blocks: list[_Block] = [
+            (
+                indicators(values[k::count], self._gaps).astype(kind, copy=False),
+                mass[k::count].copy(),
+            )
+            for k in range(count)
         ]
-        # The parts do not depend on the number of cores, so neither does any rounding.
-        parts = min(len(blocks), 1 if self.cost < 3e7 else 4 if self.cost < 1e9 else 16)
-        self._parts = [blocks[k::parts] for k in range(parts)]
+        self._spaces: list[Floats] = []
+        self.is_large = len(values) > max(30_000, 200 * len(first))
+
+    def sample(self, turn: int) -> Likelihood:
+        """The likelihood of a tenth of the answer patterns, and another tenth in each turn."""
+        part = copy(self)
+        part._blocks = self._blocks[turn % min(10, len(self._blocks)) :: 10]
+        part.people, part.cost = sum(mass.sum() for _, mass in part._blocks), self.cost // 10
+        return part
 
     def at(self, logits: Floats) -> Counts:
         """The E-step, from the model's logits."""
@@ -157,10 +168,7 @@ class Likelihood:
         wrong = np.log1p(-probabilities)
         logits = np.log(probabilities) - wrong
         weights = coefficients(logits[cells], wrong[cells], np.log(shares), self._gaps)
-        parts = on_cores(partial(_sums, weights, may_underflow(weights)), self._parts)
-        value, sums = next(parts)
-        for more_value, more_sums in parts:
-            value, sums = value + more_value, sums + more_sums
+        value, sums = self._all_sums(weights, may_underflow(weights))
         members = sums[-1]
         asked = np.repeat(members[None], n_items, axis=0)
         if len(self._gaps):
@@ -172,18 +180,37 @@ class Likelihood:
             (members / shares)[self._kind] * proportions if self._merged else members,
         )
 
+    def _all_sums(self, weights: Floats, shifted: bool) -> tuple[float, Floats]:
+        if self.cost < 3e7:
+            return self._sums(weights, shifted, self._blocks)
+        # The parts do not depend on the number of cores, so neither does any rounding.
+        count = min(len(self._blocks), 4 if self.cost < 2e8 else 16)
+        parts = [self._blocks[k::count] for k in range(count)]
+        values, sums = zip(*on_cores(partial(self._sums, weights, shifted), parts), strict=True)
+        return sum(values), sum(sums[1:], sums[0])
 
-def _sums(weights: Floats, shifted: bool, blocks: list[tuple[Any, Floats]]) -> tuple[float, Floats]:
-    """The log-likelihood, and the indicators summed over the posteriors: indicators by classes."""
-    value, sums = 0.0, np.zeros(weights.shape[::-1])
-    for marks, mass in blocks:
-        table = marks.astype(float, copy=False)
-        scaled, total, loglikelihoods = joint(weights, table, shifted)
-        # Either factor of the product can carry the division, so the smaller one does.
-        if len(table) < len(scaled):
-            table = table * (mass / total)
-        else:
-            scaled *= mass / total
-        sums += table @ scaled.T
-        value += float(loglikelihoods @ mass)
-    return value, sums
+    def _sums(self, weights: Floats, shifted: bool, blocks: list[_Block]) -> tuple[float, Floats]:
+        """The log-likelihood, and the indicators (rows) summed over the posteriors (columns)."""
+        n_classes, n_marks = weights.shape
+        # Fresh memory for each block would cost more than the arithmetic on it.
+        try:
+            space = self._spaces.pop()
+        except IndexError:
+            space = np.empty((n_classes + n_marks) * (len(blocks[0][1]) + 1))
+        value, sums = 0.0, np.zeros((n_marks, n_classes))
+        for marks, mass in blocks:
+            scratch = space[: (n_classes + n_marks) * len(mass)].reshape(-1, len(mass))
+            scaled, table = scratch[:n_classes], scratch[n_classes:]
+            if marks.dtype == bool:
+                np.copyto(table, marks)
+                marks = table
+            total, loglikelihoods = joint(weights, marks, shifted, scaled)
+            # Either factor of the product can carry the division, so the smaller one does.
+            if n_marks < n_classes:
+                marks = np.multiply(marks, mass / total, out=table)
+            else:
+                scaled *= mass / total
+            sums += marks @ scaled.T
+            value += float(loglikelihoods @ mass)
+        self._spaces.append(space)
+        return value, sums

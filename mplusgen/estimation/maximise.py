@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, compress, islice
 
 import numpy as np
 
@@ -15,12 +15,12 @@ from mplusgen.estimation.likelihood import Likelihood
 from mplusgen.estimation.mstep import has_mstep
 from mplusgen.estimation.orientation import oriented, reversal_findings
 from mplusgen.estimation.sqp import SQP
-from mplusgen.estimation.starts import halfway
-from mplusgen.estimation.starts import starts as start_points
+from mplusgen.estimation.starts import halfway, seeded_starts, written
 from mplusgen.estimation.threads import on_cores, one_blas_thread
 from mplusgen.findings import Finding
-from mplusgen.inputs.responses import MISSING, Responses
+from mplusgen.inputs.responses import Responses
 from mplusgen.model.model import Model
+from mplusgen.model.specification import Specification
 
 Progress = Callable[[int, int], None]
 """Told how many rounds of a long job are done, and how many are planned."""
@@ -49,18 +49,18 @@ def maximise(
     if (starts is not None and starts < 1) or seed < 0:
         raise InputError("The number of starts must be 1 or more, and the seed 0 or more.")
     responses = responses.select(model.items)
-    asked = (responses.values != MISSING)[responses.mass > 0].any(axis=0)
-    if unasked := [item for item, seen in zip(model.items, asked, strict=True) if not seen]:
+    if unasked := list(compress(model.items, responses.totals[1] == 0)):
         raise InputError(
             f"Nobody answered these items, so they cannot be fitted: {listed(unasked)}."
         )
     likelihood = Likelihood(model, responses)
     with one_blas_thread():
         for fitter in (EM, SQP) if has_mstep(model) else (SQP,):
-            points = chain(
-                [] if initial is None else [initial], start_points(model, responses, seed)
-            )
+            points = _start_points(model, responses, seed, initial, likelihood, fitter)
             best, search = _Searcher(fitter, model, likelihood, points, progress).search(starts)
+            value = best.loglikelihood
+            if isinstance(model.source, Specification):
+                break
             # A linear form that was recognised numerically holds only if the equations agree here.
             value = likelihood.at(np.nan_to_num(model.logits(best.values))).loglikelihood
             if value > best.loglikelihood - 1e-4 and not np.any(model.slack(best.values) < -1e-6):
@@ -70,6 +70,25 @@ def maximise(
     return replace(
         fit, findings=tuple(_findings(fit, search, responses)), scaled_tests=responses.is_complex
     )
+
+
+def _start_points(
+    model: Model,
+    responses: Responses,
+    seed: int,
+    initial: Floats | None,
+    likelihood: Likelihood,
+    fitter: type[EM | SQP],
+) -> Iterator[Floats]:
+    """Those that were given, then our own. With many respondents, these first climb on a tenth."""
+    if initial is not None:
+        yield initial
+    ours = seeded_starts(model, responses, seed)
+    yield from written(model, sensible := next(ours))
+    for turn, point in enumerate(chain([sensible], ours)):
+        if likelihood.is_large and fitter is EM:
+            point = model.logits(EM(model, likelihood.sample(turn)).climb(point, 0.1).values)
+        yield point
 
 
 class _Searcher:
@@ -168,9 +187,6 @@ def _findings(fit: Fit, search: Search, responses: Responses) -> Iterator[Findin
     if blank := int(np.sum(~responses.answered)):
         message = f"{blank} respondent(s) answered no item, and are not counted in N."
         yield Finding("no-answers", "note", message)
-    for item, right, wrong in zip(
-        fit.model.items, *((responses.values == x).any(axis=0) for x in (1, 0)), strict=True
-    ):
-        if not (right and wrong):
-            message = f"Every answer is {int(right)}, so this item says nothing about anyone."
-            yield Finding("constant-item", "warning", message, item=item, mend="Remove the item.")
+    for item in compress(fit.model.items, ~responses.varied):
+        message = "Every answer is the same, so this item says nothing about anyone."
+        yield Finding("constant-item", "warning", message, item=item, mend="Remove the item.")

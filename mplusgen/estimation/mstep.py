@@ -18,9 +18,12 @@ RAREST = 1e-13
 
 def has_mstep(model: Model) -> bool:
     """Whether each block is linear on some scale, and none ties items to the structure."""
+
+    def mixed(cells: Ints) -> bool:
+        return bool(len(cells) and cells[0] < model.n_cells <= cells[-1])
+
     return all(
-        isinstance(block, FreeClasses)
-        or (block.linear is not None and len(np.unique(block.cells < model.n_cells)) < 2)
+        isinstance(block, FreeClasses) or (block.linear is not None and not mixed(block.cells))
         for block in model.blocks
     )
 
@@ -48,10 +51,9 @@ class MStep:
             elif form.order is None:
                 shapes[form.link.name, form.design.shape, len(form.rows)].append((block, form))
             elif len(form.order):
-                unit = np.eye(len(block.cells))
                 pairs.append(block.cells[form.order])
                 owners += [len(self._ordered)] * len(form.order)
-                self._ordered.append((block.cells, unit[form.order[:, 1]] - unit[form.order[:, 0]]))
+                self._ordered.append((block.cells, form.rises))
         self._lower, self._upper = np.concatenate(pairs).T
         self._owner = np.array(owners, dtype=int)
         self._stacks = [

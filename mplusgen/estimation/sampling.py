@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from mplusgen.arrays import Floats, Ints
-from mplusgen.estimation.likelihood import distinct_answers, posterior_blocks, spans
+from mplusgen.arrays import Floats, Ints, spans
+from mplusgen.estimation.likelihood import distinct_answers, posterior_blocks
 from mplusgen.inputs.responses import MISSING, Responses
 from mplusgen.model.model import Model
 

@@ -20,8 +20,8 @@ class Signature:
 
     @classmethod
     def of(cls, responses: Responses) -> Signature:
-        right, asked, mass = responses.values == 1, responses.values != MISSING, responses.mass
-        margins = mass @ right / np.maximum(mass @ asked, 1e-300)
+        right, asked = responses.values == 1, responses.values != MISSING
+        margins = responses.totals[0] / np.maximum(responses.totals[1], 1e-300)
         # Each person's score, with each item marked by its number of right answers.
         marks = (
             right.sum(axis=0)

@@ -7,25 +7,21 @@ import numpy as np
 
 from mplusgen.arrays import Floats
 from mplusgen.estimation.fit import Fit
-from mplusgen.inputs.responses import MISSING, Responses
+from mplusgen.inputs.responses import Responses
 from mplusgen.model.links import expit, logit, softmax
 from mplusgen.model.model import Model
 from mplusgen.model.specification import Specification
 
 
-def starts(model: Model, responses: Responses, seed: int) -> Iterator[Floats]:
-    """The model's own start values if it has any, a sensible start, then random ones."""
+def seeded_starts(model: Model, responses: Responses, seed: int) -> Iterator[Floats]:
+    """A sensible start, then random ones."""
     random = np.random.default_rng(seed)
-    right, asked = (
-        responses.mass @ each for each in (responses.values == 1, responses.values != MISSING)
-    )
+    right, asked = responses.totals
     easiness = logit((right + 0.5) / (asked + 1))[:, None]
     shape, even = (len(model.items), 1), np.zeros(model.n_classes)
     # A little noise, since EM cannot leave a start that treats two attributes alike.
     effects = random.uniform(0.95, 1.05, (shape[0], len(model.attributes)))
-    sensible = _by_cell(model, easiness + 2.5 * (_mastery(model, effects) - 0.5), even)
-    yield from _written(model, sensible)
-    yield sensible
+    yield _by_cell(model, easiness + 2.5 * (_mastery(model, effects) - 0.5), even)
     # Syntax for two classes may well mean the first to be the higher.
     unordered = len(model.attributes) == 1 and not isinstance(model.source, Specification)
     # Classes that no item tells apart start, and so end, with equal shares and not random ones.
@@ -52,7 +48,7 @@ def starts(model: Model, responses: Responses, seed: int) -> Iterator[Floats]:
         yield _by_cell(model, table, classes)
 
 
-def _written(model: Model, otherwise: Floats) -> Iterator[Floats]:
+def written(model: Model, otherwise: Floats) -> Iterator[Floats]:
     """The logits that the written start values settle, if they settle any of the items'."""
     given = [parameter.start for parameter in model.parameters]
     if all(each is None for each in given):

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mplusgen.arrays import Bools, Floats, Ints
+from mplusgen.arrays import Bools, Floats, Ints, spans
 from mplusgen.errors import InputError, listed
 from mplusgen.findings import Finding
 
@@ -59,6 +59,8 @@ class Responses:
     @cached_property
     def answered(self) -> Bools:
         """Who answered at least one item."""
+        if self.values.min(initial=0) != MISSING:
+            return np.ones(len(self.values), dtype=bool)
         return np.asarray((self.values != MISSING).any(axis=1))
 
     @cached_property
@@ -79,10 +81,19 @@ class Responses:
         return mass * float(self.counts.sum() / (mass.sum() or 1.0))
 
     @cached_property
+    def totals(self) -> Floats:
+        """The mass of each item's right answers, and of all its answers."""
+        sums = np.zeros((2, len(self.items)))
+        for rows in spans(*self.values.shape):
+            sums[0] += self.mass[rows] @ (self.values[rows] == 1).astype(float)
+            sums[1] += self.mass[rows] @ (self.values[rows] == 0).astype(float)
+        return sums.cumsum(axis=0)
+
+    @cached_property
     def varied(self) -> Bools:
         """The items that have both right and wrong answers, among the rows that count."""
-        values = self.values[self.mass > 0]
-        return np.asarray((values == 1).any(axis=0) & (values == 0).any(axis=0))
+        right, asked = self.totals
+        return np.asarray((right > 0) & (asked > right))
 
     @property
     def is_complex(self) -> bool:

@@ -135,9 +135,10 @@ def _as_frame(source: object, purpose: str) -> pd.DataFrame:
 def _from_frame(frame: pd.DataFrame, name: str) -> Table:
     """An index of names becomes the first column."""
     _refuse_wide(name, frame.shape[1])
-    if frame.columns.equals(pd.RangeIndex(frame.shape[1])):
+    headings: list[Any] = frame.columns.tolist()
+    if headings == list(range(len(headings))):
         return Table(name, None, frame_rows(frame), frame.shape[1], frame=frame)
-    header, index = [clean(as_text(column)) for column in frame.columns.tolist()], frame.index
+    header, index = [clean(as_text(column)) for column in headings], frame.index
     if index.name is not None or not pd.api.types.is_integer_dtype(index):
         header.insert(0, "" if index.name in frame.columns else clean(as_text(index.name)))
         labels = pd.DataFrame({0: index.to_flat_index()})

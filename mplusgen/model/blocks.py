@@ -46,6 +46,13 @@ class LinearForm:
             pairs.append((row.argmin(), row.argmax()))
         return np.array(pairs, dtype=int).reshape(-1, 2)
 
+    @cached_property
+    def rises(self) -> Floats:
+        """`order` as a matrix, which takes the cells to each upper one less its lower one."""
+        assert self.order is not None
+        unit = np.eye(len(self.design))
+        return np.asarray(unit[self.order[:, 1]] - unit[self.order[:, 0]])
+
 
 class Block(ABC):
     """`parameters` and `cells` are positions in the model's parameter and logit vectors.

@@ -26,7 +26,7 @@ class QMatrix:
             raise InputError("The Q-matrix needs at least one item and one attribute.")
         if entries.shape != (len(self.items), len(self.attributes)):
             raise InputError("The Q-matrix needs one row per item and one column per attribute.")
-        if not np.isin(entries, (0, 1)).all():
+        if not ((entries == 0) | (entries == 1)).all():
             raise InputError("Each Q-matrix entry must be 0 or 1.")
         for kind, names in (("items", self.items), ("attributes", self.attributes)):
             if twice := [name for name, count in Counter(names).items() if count > 1]:
@@ -52,4 +52,4 @@ class QMatrix:
 
     def required(self, item: int) -> tuple[int, ...]:
         """The positions of the attributes that an item measures."""
-        return tuple(np.flatnonzero(self.entries[item]).tolist())
+        return tuple(self.entries[item].nonzero()[0].tolist())

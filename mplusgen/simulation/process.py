@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mplusgen.arrays import Ints
+from mplusgen.arrays import Ints, spans
 from mplusgen.errors import InputError
-from mplusgen.estimation.likelihood import spans
 from mplusgen.estimation.sampling import draw_answers
 from mplusgen.inputs.item_bank import ItemBank
 from mplusgen.inputs.responses import MISSING, Responses
