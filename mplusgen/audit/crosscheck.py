@@ -115,6 +115,9 @@ def crosscheck(
     )
     searched = maximise(fit.model, responses, starts=starts, seed=seed, progress=progress)
     best = searched if searched.loglikelihood > nearest.loglikelihood + SAME_MAXIMUM else nearest
+    if best is searched and best.loglikelihood < fit.loglikelihood + SAME_MAXIMUM:
+        # The climb from the rounded estimates strayed, and the search found their maximum.
+        best = nearest = replace(searched, errors=fit.errors)
     verdict, explanation = _verdict(fit, nearest, best, tolerance)
     result = Crosscheck(
         agrees=verdict == "agree",

@@ -6,6 +6,7 @@ from pathlib import Path
 from mplusgen.audit.context import Context
 from mplusgen.errors import InputError
 from mplusgen.inputs.files import read_text
+from mplusgen.inputs.rows import NOT_TEXT
 from mplusgen.mplus.data_file import declared_columns, locate, read_records, to_responses
 from mplusgen.mplus.responses import has_header
 from mplusgen.mplus.syntax.source import Fault
@@ -27,7 +28,7 @@ def data_faults(context: Context) -> Iterator[Fault]:
         return
     path = locate(setup.path("DATA"), context.source.path.parent)
     if isinstance(given, str | Path):
-        table = Path(given).suffix.lower() in ((".xlsx", ".csv") if path else (".xlsx",))
+        table = Path(given).suffix.lower() in ((*NOT_TEXT, ".csv") if path else NOT_TEXT)
         path = path if table or has_header(read_text(given), setup) else Path(given)
     if path is None:
         yield option.fault(

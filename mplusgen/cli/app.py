@@ -1,5 +1,7 @@
 """The `mplusgen` command."""
 
+import atexit
+import gc
 import io
 import sys
 from collections.abc import Callable
@@ -115,6 +117,9 @@ _add(simulation.study, "study m2_type1.toml -o m2_type1", advice.after_study)
 
 
 def main() -> None:
+    # Imports and syntax trees make many lasting objects, which need no frequent collection.
+    gc.set_threshold(100_000, 50, 100)
+    atexit.register(gc.freeze)
     # A name that the console's encoding lacks must not end a finished run in an error.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -82,13 +82,11 @@ class Information:
         by_class = np.zeros((model.n_cells, model.n_classes))
         by_class[model.cells, np.arange(model.n_classes)] = 1.0
         by_class = np.vstack([by_class, of_classes[:, structural].T])
-        item_of = np.empty(model.n_cells, dtype=int)
-        item_of[model.cells] = np.arange(len(model.items))[:, None]
 
         outer, spread = np.zeros((2, len(by_class), len(by_class)))
         totals = np.zeros((0 if clusters is None else clusters.max() + 1, len(by_class)))
         for rows, posterior, _ in posterior_blocks(model, self.logits, values, _ENTRIES // 4):
-            answers = values[rows].T[item_of]
+            answers = values[rows].T[model.item_of_cell]
             scores = by_class @ posterior
             scores[: len(p)] *= (answers - p[:, None]) * (answers != MISSING)
             outer += _gram(scores, mass[rows])

@@ -80,8 +80,9 @@ class MStep:
         placed = self._closed_form(probabilities.copy(), np.ones_like(probabilities))
         for _, stack in self._stacks:
             placed[stack.cells] = stack.place(probabilities)
-        proportions = np.maximum(proportions, RAREST)
-        return placed, self._classes.place(proportions) if self._classes else proportions
+        if self._classes:
+            return placed, self._classes.place(proportions)
+        return placed, np.maximum(proportions, RAREST)
 
     def __call__(self, counts: Counts) -> tuple[Floats, Floats]:
         # The tiny addends give even odds to a cell in which nobody was asked.

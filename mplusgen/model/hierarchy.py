@@ -78,7 +78,7 @@ class Hierarchy:
                     f"These {len(self.attributes)} attributes give more than {MAX_CLASSES:,} "
                     "profiles, which is the limit. Use fewer attributes or a hierarchy."
                 )
-        return rows[np.lexsort(rows.T[::-1])]
+        return rows[np.lexsort(rows.T[::-1])] if chosen else rows
 
     @cached_property
     def _depth(self) -> list[int]:

@@ -72,6 +72,12 @@ class Model(Result):
         return tuple(map(digits, self.profiles))
 
     @cached_property
+    def item_of_cell(self) -> Ints:
+        items = np.empty(self.n_cells, dtype=int)
+        items[self.cells] = np.arange(len(self.items))[:, None]
+        return items
+
+    @cached_property
     def kinds(self) -> tuple[Ints, Ints]:
         """Classes that share all their cells are of a kind: one class of each, and each's kind."""
         return distinct_rows(self.cells.T)

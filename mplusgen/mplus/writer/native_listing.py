@@ -62,6 +62,7 @@ def write_listing(
     rows = [_row(*each) for each in zip(estimates, errors, flags, strict=True)]
     spread = errors[: model.n_cells] * p * (1 - p)
     variables = [item.upper() for item in setup.items]
+    right, asked = data.totals
     saved, contents = None, {}
     if setup.path("SAVEDATA"):
         # A name of our own, so that Mplus's file stays as it is.
@@ -78,12 +79,13 @@ def write_listing(
         estimator=setup.estimator,
         variables=variables,
         class_name=setup.class_name.upper(),
-        margins=zip(variables, *(data.mass @ (data.values == x) for x in (0, 1)), strict=True),
+        margins=zip(variables, asked - right, right, strict=True),
         scaling=scaling,
         total=data.mass.sum(),
         members=data.mass @ weights,
         modal=np.bincount(weights.argmax(axis=1), data.mass, model.n_classes),
         entropy=entropy(weights, data.mass),
+        variable_of_cell=[variables[item] for item in model.item_of_cell],
         cells=model.cells.T.tolist(),
         thresholds=rows[: model.n_cells],
         right=[_row(*each) for each in zip(p, spread, flags, strict=False)],

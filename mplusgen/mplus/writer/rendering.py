@@ -36,6 +36,7 @@ def _cell(value: float, width: int, decimals: int) -> str:
 def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("mplusgen_templates", "."),
+        extensions=["jinja2.ext.do"],
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=False,
