@@ -13,6 +13,7 @@ from mplusgen.analysis.testing import holm
 from mplusgen.arrays import Floats, Ints, spans
 from mplusgen.estimation.fit import Fit
 from mplusgen.estimation.likelihood import posterior_blocks
+from mplusgen.estimation.threads import one_blas_thread
 from mplusgen.inputs.responses import MISSING
 from mplusgen.results import Analysis, Section
 
@@ -63,7 +64,8 @@ def item_fit(fit: Fit) -> ItemFit:
         else np.ptp(success, axis=1)
     )
     moments = Moments(fit)
-    found = whitened(moments)
+    with one_blas_thread():
+        found = whitened(moments)
     pairs = _pairs(moments, found)
     both = (
         pd.concat([pairs, pairs.assign(item=pairs["other"])])

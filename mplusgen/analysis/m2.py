@@ -9,6 +9,7 @@ from scipy.special import chdtrc, chndtr, chndtrinc
 from mplusgen.analysis.moments import Moments
 from mplusgen.analysis.residuals import Whitened, whitened
 from mplusgen.estimation.fit import Fit
+from mplusgen.estimation.threads import one_blas_thread
 from mplusgen.results import Result, Section
 
 EXCELLENT_RMSEA, GOOD_RMSEA = 0.03, 0.045
@@ -66,8 +67,8 @@ class M2(Result):
 
 
 def m2(fit: Fit) -> M2:
-    moments = Moments(fit)
-    return m2_of(moments, whitened(moments))
+    with one_blas_thread():
+        return m2_of(moments := Moments(fit), whitened(moments))
 
 
 def m2_of(moments: Moments, found: Whitened | str) -> M2:

@@ -13,7 +13,9 @@ from mplusgen.arrays import Floats, Ints, spans
 from mplusgen.estimation.boundary import split_space
 from mplusgen.estimation.fit import Fit
 from mplusgen.estimation.likelihood import distinct_answers, gaps_in, indicators
+from mplusgen.estimation.threads import on_cores
 from mplusgen.inputs.responses import MISSING
+from mplusgen.model.blocks import FreeClasses
 from mplusgen.model.links import expit
 
 
@@ -151,9 +153,14 @@ class Moments:
         dtype = np.float32 if data.n < 2**24 else np.float64
         asked, people = (data.values[first[order]] != MISSING).T.copy(), people[order].astype(dtype)
         overlap = np.zeros((len(self.people),) * 2, dtype)
-        for rows in spans(len(people), len(self.people), 2**23):
+
+        def of_part(rows: slice) -> Floats:
             given = (asked[self.first, rows] & asked[self.second, rows]).astype(dtype)
-            overlap += (given if np.all(people[rows] == 1) else given * people[rows]) @ given.T
+            weighted = given if np.all(people[rows] == 1) else given * people[rows]
+            return np.asarray(weighted @ given.T)
+
+        for part in on_cores(of_part, list(spans(len(people), len(self.people), 2**22))):
+            overlap += part
         return overlap.T
 
     def _by_probabilities(self) -> Floats:
@@ -179,6 +186,10 @@ class Moments:
         parts: list[Floats] = [np.zeros((0, len(self.first)))]
         for block in model.blocks:
             is_class = block.cells >= model.n_cells
+            if isinstance(block, FreeClasses):
+                # The largest class takes up what the others gain or lose.
+                parts.append(by_probabilities[np.delete(block.cells, shares.argmax())])
+                continue
             if block.linear is not None and block.linear.order is not None and not is_class.any():
                 # A saturated item moves each of its probabilities freely.
                 parts.append(by_probabilities[block.cells])

@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 from scipy.linalg import svd
-from scipy.linalg.blas import dgemm, dtrsm
+from scipy.linalg.blas import dsyrk, dtrsm
 from scipy.linalg.lapack import dgeqrt, dpotrf, dtrtri
 
 from mplusgen.analysis.moments import Moments
 from mplusgen.arrays import Floats
-from mplusgen.estimation.threads import one_blas_thread
+from mplusgen.estimation.threads import all_blas_threads
 
 MAX_MOMENTS = 12_000
 _MOST_ENTRIES = 50_000_000
@@ -55,18 +55,16 @@ def whitened(moments: Moments) -> Whitened | str:
     if reason := _obstacle(moments):
         return reason
     count = len(moments.first)
-    # NumPy's and SciPy's threads would wait on each other, so only SciPy's long part has any.
-    with one_blas_thread():
-        jacobian, covariance = moments.jacobian(), moments.covariance()
-    with one_blas_thread() if count < 1000 else nullcontext():
-        if (basis := _column_space(jacobian)).shape[1] == count:
-            return f"the parameters use up all {count} moments, which leaves nothing to test."
+    if (basis := _column_space(moments.jacobian())).shape[1] == count:
+        return f"the parameters use up all {count} moments, which leaves nothing to test."
+    columns = np.vstack([basis.T, moments.observed - moments.implied]).T
+    covariance = moments.covariance()
+    with all_blas_threads() if count > 1000 else nullcontext():
         root, singular = dpotrf(covariance, lower=1, overwrite_a=1)
         if singular:
             return "the moments' covariance is singular, as it is when items repeat each other."
-        columns = np.vstack([basis.T, moments.observed - moments.implied]).T
         columns = dtrsm(1.0, root, columns, lower=1, overwrite_b=1)
-        return Whitened(root, columns, _triangle(columns))
+        return Whitened(root, columns, _triangle(columns, 1e4))
 
 
 def _obstacle(moments: Moments) -> str | None:
@@ -96,22 +94,34 @@ def _column_space(matrix: Floats) -> Floats:
     """Columns, orthonormal but for rounding, that span the same to within the rank's tolerance."""
     if not matrix.shape[1]:
         return matrix
-    triangle = _triangle(matrix)
-    # These norms bound the ratio of the singular values, and most often spare finding them.
-    inverse, singular = dtrtri(triangle)
-    with np.errstate(all="ignore"):
-        condition = np.sqrt(np.sum(triangle**2) * np.sum(inverse**2))
-    if not singular and condition * _RANK_TOLERANCE < 1:
-        return _divided(matrix, triangle)
-    _, values, turn = svd(triangle, check_finite=False)
-    kept = values > _RANK_TOLERANCE * values[0]
-    return np.asarray(dgemm(1.0, matrix, turn[kept].T / values[kept]))
+    triangle = _triangle(matrix, 1e6)
+    if _condition(triangle) * _RANK_TOLERANCE > 1:
+        _, values, turn = svd(triangle, check_finite=False)
+        kept = values > _RANK_TOLERANCE * values[0]
+        return np.asarray(matrix @ (turn[kept].T / values[kept]))
+    return _divided(matrix, triangle)
 
 
-def _triangle(matrix: Floats) -> Floats:
-    """The R of a QR factorisation, by LAPACK's recursive routine, which is the quickest."""
-    factors: Floats = dgeqrt(min(64, *matrix.shape), matrix)[0]
+def _triangle(matrix: Floats, most: float) -> Floats:
+    """The R of a QR factorisation.
+
+    The Gram matrix gives it several times quicker, but squares the condition. So that way is taken
+    only where the condition is at `most` this.
+    """
+    gram = dsyrk(1.0, matrix, trans=1)
+    lengths = np.sqrt(np.diag(gram))
+    factors: Floats
+    factors, singular = dpotrf(gram, overwrite_a=1)
+    if singular or _condition(factors / lengths) > most * len(factors) ** 0.5:
+        factors = dgeqrt(min(64, *matrix.shape), matrix)[0]
     return np.triu(factors[: matrix.shape[1]])
+
+
+def _condition(triangle: Floats) -> float:
+    """A bound on the ratio of the singular values, which is at most the size times too high."""
+    inverse, singular = dtrtri(triangle)
+    with np.errstate(over="ignore"):
+        return np.inf if singular else float(np.sqrt(np.sum(triangle**2) * np.sum(inverse**2)))
 
 
 def _divided(matrix: Floats, triangle: Floats) -> Floats:

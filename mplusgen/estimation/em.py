@@ -26,7 +26,7 @@ It holds for each thousand respondents, so that large samples' estimates have as
 """
 MAX_STEPS = 10_000
 _MEMORY, _FADING, _MOST_STRETCH = 40, 0.9, 300
-_NEAR = 0.5
+_NEAR, _ROUGH = 0.5, 0.02
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ class EM:
         tolerance *= self._far
         items, classes = logits[: self._n_cells], logits[self._n_cells :]
         probabilities, proportions = self._mstep.place(expit(items), softmax(classes))
-        step = self._maximum(self._step(_angles(probabilities, proportions)), tolerance)
+        step = self._maximum(self._step(_angles(probabilities, proportions), np.inf), tolerance)
         if reached := self._reached(step):
             return replace(reached, steps=self._steps)
         values = self._mstep.parameters(step.probabilities, step.proportions)
@@ -143,12 +143,12 @@ class EM:
         # Plain steps first: far from a maximum they are long, and they keep to the start's basin.
         before, curvature = step, _Curvature(len(step.origin))
         while step.gain > self._far and self._steps < MAX_STEPS:
-            before, step = step, self._step(step.target)
+            before, step = step, self._step(step.target, step.gain)
         curvature.learn(before, step)
         while step.gain >= tolerance and self._steps < MAX_STEPS and not self._reached(step):
             beyond = step.origin + curvature.direction(step) - step.target
             for size in (1.0, 0.3, 0.06, 0.0):
-                trial = self._step(step.target + size * beyond)
+                trial = self._step(step.target + size * beyond, step.gain)
                 if trial.merit >= step.merit * (1 + 1e-14):
                     break
             if not size:
@@ -157,7 +157,9 @@ class EM:
             step = trial
         return step
 
-    def _step(self, point: Floats) -> _Step:
+    def _step(self, point: Floats, last_gain: float = 0.0) -> _Step:
+        """Far from a maximum, where the last step gained much, a rough E-step does as well."""
+        rough = last_gain > _ROUGH * self._far
         self._steps += 1
         n_cells, origin = self._n_cells, point.copy()
         angles, roots = origin[:n_cells], origin[n_cells:]
@@ -165,7 +167,7 @@ class EM:
         p = np.minimum(np.maximum(sine * sine, 1e-15), 1 - 1e-15)
         roots /= math.sqrt(roots @ roots)
         shares = np.maximum(roots * roots, RAREST**2)
-        counts = self._likelihood.expect(p, shares)
+        counts = self._likelihood.expect(p, shares, rough)
         probabilities, proportions = self._mstep(counts)
         rise = (
             counts.right @ np.log(probabilities / p)
@@ -180,6 +182,8 @@ class EM:
         move = target - origin
         gradient = information * move
         merit, gain = counts.loglikelihood + float(rise), float(gradient @ move) / 2
+        if rough and gain < _ROUGH * self._far / 100:
+            return self._step(point)
         return _Step(origin, target, probabilities, proportions, merit, information, gradient, gain)
 
     def _released(self, step: _Step) -> Floats | None:

@@ -37,6 +37,14 @@ def one_blas_thread(cores: int = 0) -> Iterator[None]:
         _CORES.reset(token)
 
 
+def all_blas_threads() -> AbstractContextManager[object]:
+    """Within `one_blas_thread`, for the few products that are long enough to share."""
+    limit: AbstractContextManager[object] = _libraries("scipy.linalg" in sys.modules).limit(
+        limits=_CORES.get() or None
+    )
+    return limit
+
+
 def one_core() -> AbstractContextManager[None]:
     """For work that already runs side by side in several processes."""
     return one_blas_thread(cores=1)
