@@ -8,7 +8,8 @@ from scipy.linalg import cholesky
 from timing import ECPE, command, heading, median_seconds, row, shown, simulated, written
 
 import mplusgen as mg
-from mplusgen.estimation.likelihood import Likelihood, distinct_answers
+from mplusgen.estimation.estep import Likelihood
+from mplusgen.estimation.likelihood import distinct_answers
 from mplusgen.estimation.threads import one_core
 from mplusgen.model.links import expit
 

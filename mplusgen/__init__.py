@@ -9,19 +9,12 @@ from mplusgen.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from mplusgen import figures
-    from mplusgen.api.inference import (
-        compare,
-        item_fit,
-        m2,
-        standard_errors,
-        validate_q,
-        wald,
-        wald_test,
-    )
+    from mplusgen.api.inference import compare, item_fit, m2, standard_errors, validate_q, wald
     from mplusgen.api.loading import load, save
     from mplusgen.api.models import fit, generate, specify
     from mplusgen.api.people import classify, reliability, score_distribution
     from mplusgen.api.report import report
+    from mplusgen.api.restrictions import wald_test
     from mplusgen.api.simulation import simulate
     from mplusgen.api.studies import study, study_inputs
     from mplusgen.api.syntax import check, read, run, run_mplus, verify
@@ -64,7 +57,17 @@ __all__ = [
 ]
 
 # Lightest first. Nothing heavy is imported until it is used, so that the command line starts fast.
-_HOMES = ("models", "syntax", "loading", "people", "inference", "simulation", "studies", "report")
+_HOMES = (
+    "models",
+    "syntax",
+    "loading",
+    "people",
+    "inference",
+    "restrictions",
+    "simulation",
+    "studies",
+    "report",
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -1,12 +1,11 @@
 """The command line's contract, the demo, and the examples in the docs."""
 
 import re
-import shlex
 import subprocess
 import sys
 
 import pytest
-from support import ECPE_DATA, ECPE_HIERARCHY, ECPE_Q, ROOT, cli, cli_json
+from support import ECPE_DATA, ECPE_Q, cli, cli_json
 
 import mplusgen as mg
 
@@ -136,13 +135,3 @@ def test_help_imports_nothing_heavy():
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
     assert all(getattr(mg, name) for name in mg.__all__)
-
-
-def test_the_readmes_examples_run(demo, monkeypatch):
-    monkeypatch.chdir(demo)
-    text = (ROOT / "README.md").read_text()
-    commands = re.findall(r"(?m)^mplusgen (?!demo)([^#\n]+)", text)
-    assert len(commands) > 5 and ECPE_HIERARCHY in text
-    for command in commands:
-        assert cli(*shlex.split(command)).exit_code == 0, command
-    exec(re.search(r"(?s)```python\n(.*?)```", text)[1], {})

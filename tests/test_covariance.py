@@ -12,8 +12,9 @@ from support import ROOT, numerical_jacobian
 import mplusgen as mg
 from examples import RULES, SMALL_Q, interior, simulated
 from mplusgen.analysis.standard_errors import quantities
+from mplusgen.estimation.estep import Likelihood
 from mplusgen.estimation.information import Information
-from mplusgen.estimation.likelihood import Likelihood, posterior_blocks
+from mplusgen.estimation.likelihood import posterior_blocks
 from mplusgen.estimation.sampling import population
 from mplusgen.inputs.response_table import Columns, read_responses
 from mplusgen.model.links import expit

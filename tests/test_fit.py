@@ -12,7 +12,7 @@ from support import ECPE_DATA, ECPE_Q, FIXTURES
 import mplusgen as mg
 from examples import SMALL_Q, interior, simulated, specifications
 from mplusgen.estimation import em
-from mplusgen.estimation.likelihood import Likelihood
+from mplusgen.estimation.estep import Likelihood
 from mplusgen.estimation.maximise import maximise
 from mplusgen.estimation.sqp import SQP
 from mplusgen.inputs.response_table import Columns, read_responses

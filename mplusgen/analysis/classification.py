@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mplusgen.arrays import Floats, Ints
 from mplusgen.errors import InputError
 from mplusgen.estimation.fit import Fit
 from mplusgen.estimation.likelihood import modal, posterior_blocks
@@ -59,15 +60,7 @@ def classify(
             f"Posteriors for every class are limited to {_MOST_POSTERIORS:,} values. Leave them "
             "out."
         )
-    best, chance = np.empty(len(values), dtype=np.int32), np.empty(len(values))
-    profiles = model.profiles.T.astype(float)
-    table = np.empty((len(profiles) + model.n_classes * posteriors, len(values)))
-    with one_blas_thread():
-        for rows, posterior, _ in posterior_blocks(model, fit.logits, values):
-            best[rows], chance[rows] = modal(posterior), posterior.max(axis=0)
-            table[: len(profiles), rows] = np.minimum(profiles @ posterior, 1.0)
-            if posteriors:
-                table[len(profiles) :, rows] = posterior
+    best, chance, table = _by_respondent(fit, values, posteriors)
     answered = (values != MISSING).sum(axis=1, dtype=np.int32)
     fixed = ("profile", "probability", "answered", "no_answers")
     key = (
@@ -106,3 +99,18 @@ def classify(
         }
     )
     return Classification(pd.DataFrame(columns, copy=False), counts, findings=findings)
+
+
+def _by_respondent(fit: Fit, values: Ints, posteriors: bool) -> tuple[Ints, Floats, Floats]:
+    """The likeliest class, its probability, and a row for each attribute and then each class."""
+    model = fit.model
+    best, chance = np.empty(len(values), dtype=np.int32), np.empty(len(values))
+    profiles = model.profiles.T.astype(float)
+    table = np.empty((len(profiles) + model.n_classes * posteriors, len(values)))
+    with one_blas_thread():
+        for rows, posterior, _ in posterior_blocks(model, fit.logits, values):
+            best[rows], chance[rows] = modal(posterior), posterior.max(axis=0)
+            table[: len(profiles), rows] = np.minimum(profiles @ posterior, 1.0)
+            if posteriors:
+                table[len(profiles) :, rows] = posterior
+    return best, chance, table

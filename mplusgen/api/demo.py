@@ -14,7 +14,7 @@ def demo(folder: Path, force: bool = False) -> Check:
     examples = {
         folder / each.name: each.read_text("utf-8")
         for each in files("mplusgen_examples").iterdir()
-        if each.name.endswith((".csv", ".toml", ".md"))
+        if each.name.endswith((".csv", ".toml", ".md", ".inp"))
     }
     for path in examples:
         refuse_losing(

@@ -1,7 +1,5 @@
 """Reading, running, checking and verifying Mplus files."""
 
-import re
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,7 +12,6 @@ from mplusgen.estimation.fit import Fit
 from mplusgen.estimation.maximise import Progress
 from mplusgen.estimation.orientation import reversal_findings
 from mplusgen.findings import has_error
-from mplusgen.inputs.export import csv_bytes, first_rows
 from mplusgen.inputs.files import (
     PathLike,
     paths_among,
@@ -22,7 +19,6 @@ from mplusgen.inputs.files import (
     read_text,
     refuse_losing,
     write_text,
-    write_together,
 )
 from mplusgen.inputs.qmatrix_table import read_qmatrix
 from mplusgen.inputs.response_table import Codes, Columns
@@ -79,32 +75,6 @@ def usable(found: ListedFit | Output) -> ListedFit:
         return found
     message = f"{found.listing.path.name} gives no fit to analyse: {found.reason}"
     raise FailedRun(message, found) if has_error(found.findings) else InputError(message)
-
-
-def export_tables(
-    found: ListedFit | Output, folder: Path, force: bool = False, keep: Iterable[object] = ()
-) -> list[Path]:
-    """Each table as a CSV file named after the output, with any saved posteriors.
-
-    An earlier export is known by its headings. No file in `keep` is replaced.
-    """
-    tables = found.tables()
-    if isinstance(found, ListedFit) and (posteriors := found.posteriors) is not None:
-        tables["posteriors"] = posteriors
-    named = {folder / f"{found.listing.path.stem}_{key}.csv": each for key, each in tables.items()}
-
-    def layout(headings: Iterable[str]) -> list[str]:
-        return [each for each in headings if not re.fullmatch("(p_)?[0-9]+", each)]
-
-    def is_export(path: Path) -> bool:
-        return layout(first_rows(path)[0]) == layout(map(str, named[path].columns))
-
-    setup = found.syntax.program.setup if isinstance(found, ListedFit) else None
-    inputs = [*keep, *files_behind(found.listing.path, setup, found.listing)]
-    for path in named:
-        refuse_losing(path, inputs, force, is_export, "is not an earlier export")
-    write_together({path: csv_bytes(table) for path, table in named.items()})
-    return list(named)
 
 
 def files_named(path: PathLike) -> list[Path]:

@@ -101,7 +101,8 @@ def read(
     as_json: Json = False,
 ) -> None:
     """Show an Mplus output as tables, under your own names. It needs no data."""
-    from mplusgen.api.syntax import export_tables, usable
+    from mplusgen.api.exports import export_tables
+    from mplusgen.api.syntax import usable
 
     result = mg.read(file, q=q)
     check_save(save, [file, q], force)

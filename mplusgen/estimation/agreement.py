@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from mplusgen.estimation.estep import Likelihood
 from mplusgen.estimation.fit import Fit
-from mplusgen.estimation.likelihood import Likelihood
 from mplusgen.estimation.signature import Signature
 from mplusgen.inputs.responses import Responses
 from mplusgen.model.links import expit

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from mplusgen.arrays import Bools, Floats
-from mplusgen.estimation.likelihood import Counts
+from mplusgen.estimation.estep import Counts
 from mplusgen.model.blocks import Block
 from mplusgen.model.links import expit, softmax
 from mplusgen.model.model import Model

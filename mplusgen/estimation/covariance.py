@@ -10,8 +10,8 @@ import numpy as np
 from mplusgen.arrays import Floats
 from mplusgen.errors import InputError
 from mplusgen.estimation.boundary import Directions, directions, unit_rows
+from mplusgen.estimation.estep import Likelihood
 from mplusgen.estimation.information import Information
-from mplusgen.estimation.likelihood import Likelihood
 from mplusgen.estimation.sampling import population
 from mplusgen.inputs.responses import Responses
 from mplusgen.model.model import Model

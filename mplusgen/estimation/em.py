@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mplusgen.arrays import Floats
-from mplusgen.estimation.likelihood import Likelihood
+from mplusgen.estimation.estep import Likelihood
 from mplusgen.estimation.mstep import RAREST, MStep
 from mplusgen.model.links import SMALLEST, expit, softmax
 from mplusgen.model.model import Model

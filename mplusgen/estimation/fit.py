@@ -12,8 +12,8 @@ import pandas as pd
 
 from mplusgen.arrays import Bools, Floats
 from mplusgen.errors import InputError
-from mplusgen.estimation.boundary import active
-from mplusgen.estimation.covariance import AT_BOUND, MAX_PARAMETERS, Covariance, Covariances, Kind
+from mplusgen.estimation.covariance import MAX_PARAMETERS, Covariance, Covariances, Kind
+from mplusgen.estimation.parameters import parameter_frame
 from mplusgen.estimation.signature import Signature
 from mplusgen.findings import Finding
 from mplusgen.inputs.response_table import Columns
@@ -24,7 +24,7 @@ from mplusgen.model.links import EMPTY_MEAN, expit, softmax
 from mplusgen.model.model import Model
 from mplusgen.results import Result, Section, finding_sections
 
-_MOST_CLASSES_SHOWN = 64
+_MOST_CLASSES_SHOWN, _MOST_PARAMETERS_SHOWN = 32, 150
 
 
 @dataclass(frozen=True)
@@ -233,51 +233,16 @@ class Fit(Result):
         order = (
             (f"Profiles read: {', '.join(self.model.attributes)}",) if self.model.attributes else ()
         )
-        table = self.parameters
-        if self.model.n_classes > _MOST_CLASSES_SHOWN:
-            table = table[
-                table["item"].notna() | (table["item"].isna().sum() < 2 * _MOST_CLASSES_SHOWN)
-            ]
+        table, rest = self.parameters, tuple[str, ...]()
+        if len(table) > _MOST_PARAMETERS_SHOWN:
+            rest = (
+                f"These are 20 of {len(table):,}. --json, .parameters and the report have all.",
+            )
+            table = table.head(20)
         table = table.assign(item=table["item"].fillna(""), note=table["note"].fillna(""))
         return [
             self.summary(),
             Section(title, classes, order),
-            Section("Parameters", table.drop(columns="at_bound")),
+            Section("Parameters", table.drop(columns="at_bound"), rest),
             *finding_sections(self.findings),
         ]
-
-
-def parameter_frame(
-    model: Model,
-    values: Floats,
-    precision: float,
-    estimates: list[float],
-    errors: Floats,
-    notes: list[str | None],
-) -> pd.DataFrame:
-    """One row for each free and derived parameter. One on a bound gets no z and no p."""
-    every = [*model.parameters, *model.derived]
-    at_bound = np.array([note == AT_BOUND for note in notes], dtype=bool)
-    for block in model.blocks:
-        own = values[block.parameters]
-        if len(slack := block.slack(own)):
-            rows = block.jacobians(own)[1]
-            # An active inequality belongs to its highest term.
-            for row in rows[active(slack, rows, precision) & rows.any(axis=1)]:
-                at_bound[block.parameters[np.flatnonzero(row)[-1]]] = True
-    z = np.array(estimates) / np.where(at_bound | (errors == 0), np.nan, errors)
-    return pd.DataFrame(
-        {
-            "label": [each.label for each in every],
-            "item": pd.Series([each.item for each in every], dtype=object),
-            "estimate": estimates,
-            "se": errors,
-            "z": z,
-            "p": [math.erfc(abs(each) / math.sqrt(2)) for each in z],
-            "at_bound": at_bound,
-            "note": pd.Series(
-                [AT_BOUND if held else note for held, note in zip(at_bound, notes, strict=True)],
-                dtype=object,
-            ),
-        }
-    )

@@ -10,8 +10,8 @@ import numpy as np
 from mplusgen.arrays import Bools, Floats
 from mplusgen.errors import InputError, listed
 from mplusgen.estimation.em import EM, TOLERANCE, Solution
+from mplusgen.estimation.estep import Likelihood
 from mplusgen.estimation.fit import Fit, Search
-from mplusgen.estimation.likelihood import Likelihood
 from mplusgen.estimation.mstep import has_mstep
 from mplusgen.estimation.orientation import oriented, reversal_findings
 from mplusgen.estimation.sqp import SQP

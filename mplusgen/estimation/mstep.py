@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 from mplusgen.arrays import Floats, Ints
-from mplusgen.estimation.likelihood import Counts
+from mplusgen.estimation.estep import Counts
 from mplusgen.estimation.newton import ClassStack, ItemStack
 from mplusgen.estimation.projection import isotonic
 from mplusgen.model.blocks import Block, FreeClasses, LinearBlock, LinearForm

@@ -8,7 +8,7 @@ import numpy as np
 from mplusgen.arrays import Floats
 from mplusgen.errors import ModelError
 from mplusgen.estimation.em import Solution
-from mplusgen.estimation.likelihood import Likelihood
+from mplusgen.estimation.estep import Likelihood
 from mplusgen.estimation.projection import project
 from mplusgen.model.links import LOGIT_LIMIT, expit, softmax
 from mplusgen.model.model import Model

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
@@ -61,15 +61,11 @@ class Hierarchy:
             before[:, k] |= before[:, before[:, k]].any(axis=1)
         return before
 
-    def profiles(self, among: Iterable[int] | None = None) -> Ints:
-        """The permitted profiles in binary order, one a row, found without listing all 2^K.
-
-        With `among`, only those attributes vary: the rows are then an item's reachable groups.
-        """
-        chosen = set(range(len(self.attributes)) if among is None else among)
+    def profiles(self) -> Ints:
+        """The permitted profiles in binary order, one a row, found without listing all 2^K."""
         rows = np.zeros((1, len(self.attributes)), dtype=np.int8)
-        for attribute in sorted(chosen, key=self._depth.__getitem__):
-            needs = [a for a in chosen if self.before[a, attribute]]
+        for attribute in np.argsort(self.before.sum(axis=0)):
+            needs = self.before[:, attribute]
             grown = rows[rows[:, needs].all(axis=1)]
             grown[:, attribute] = 1
             rows = np.concatenate([rows, grown])
@@ -78,11 +74,7 @@ class Hierarchy:
                     f"These {len(self.attributes)} attributes give more than {MAX_CLASSES:,} "
                     "profiles, which is the limit. Use fewer attributes or a hierarchy."
                 )
-        return rows[np.lexsort(rows.T[::-1])] if chosen else rows
-
-    @cached_property
-    def _depth(self) -> list[int]:
-        return list(self.before.sum(axis=0))
+        return rows[np.lexsort(rows.T[::-1])] if self.attributes else rows
 
     def leading(self, sets: Ints) -> Ints:
         """Each set of attributes (a row) without those that are prerequisites of others in it."""

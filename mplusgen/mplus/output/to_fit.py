@@ -13,8 +13,9 @@ import pandas as pd
 
 from mplusgen.arrays import Floats
 from mplusgen.errors import InputError, ModelError, MplusgenError
-from mplusgen.estimation.fit import Fit, parameter_frame
+from mplusgen.estimation.fit import Fit
 from mplusgen.estimation.orientation import oriented
+from mplusgen.estimation.parameters import parameter_frame
 from mplusgen.estimation.signature import Signature
 from mplusgen.findings import Finding
 from mplusgen.inputs.files import PathLike, read_text

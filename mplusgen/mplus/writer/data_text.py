@@ -24,6 +24,17 @@ def answer_lines(values: Ints, missing: str) -> list[str]:
     return table.tobytes().decode().splitlines()
 
 
+def probability_lines(table: Floats) -> list[str]:
+    """Each row with five decimals. The digits are made in bulk, as there may be millions."""
+    units = np.rint(table * 100_000).astype(np.int32)
+    text = np.full((*table.shape, 8), ord(" "), dtype=np.uint8)
+    for place in (6, 5, 4, 3, 2, 0):
+        units, digit = np.divmod(units, 10)
+        text[..., place] = digit + ord("0")
+    text[..., 1], text[:, -1, -1] = ord("."), ord("\n")
+    return text.tobytes().decode().splitlines()
+
+
 def joined(columns: Sequence[Sequence[str]]) -> str:
     return "".join(" ".join(row) + "\n" for row in zip(*columns, strict=True))
 

@@ -18,7 +18,7 @@ from mplusgen.model.links import expit
 from mplusgen.mplus.output.listing import SavedFile
 from mplusgen.mplus.output.sections import NATIVE_BANNER, NATIVE_END
 from mplusgen.mplus.syntax.to_model import Syntax
-from mplusgen.mplus.writer.data_text import answer_lines, decimals, joined
+from mplusgen.mplus.writer.data_text import answer_lines, decimals, joined, probability_lines
 from mplusgen.mplus.writer.rendering import render_template
 
 
@@ -131,12 +131,10 @@ def _saved_rows(fit: Fit, syntax: Syntax, weights: Floats) -> tuple[list[str], b
         other[setup.roles["IDVARIABLE"]] = (
             list(data.ids) if plain else [str(row + 1) for row in range(len(data.ids))]
         )
-    layout = " ".join(["%.5f"] * weights.shape[1]) + " %d"
-    lines = [
-        layout % (*row, modal + 1)
-        for row, modal in zip(weights.tolist(), weights.argmax(axis=1).tolist(), strict=True)
-    ]
-    text = joined([answer_lines(data.values, "*"), *other.values(), lines])
+    likeliest = list(map(str, (weights.argmax(axis=1) + 1).tolist()))
+    text = joined(
+        [answer_lines(data.values, "*"), *other.values(), probability_lines(weights), likeliest]
+    )
     names = [
         *setup.items,
         *other,
