@@ -14,7 +14,7 @@ STUDY = HERE.parent / "examples" / "studies" / "m2_type1.toml"
 
 def main(scratch, options):
     """The direct side is handed its models and data, so drawing them counts against the study."""
-    stated, tasks = _planned(STUDY, 100, mplus=False)
+    stated, tasks = _planned(STUDY, 200, mplus=False)
     design = stated.design.model_dump_json()
     drawn = [condition_of(design, number).draw(replication) for number, replication in tasks]
     mg.study(STUDY, scratch / "warm", replications=1, workers=1)
@@ -24,7 +24,7 @@ def main(scratch, options):
             mg.m2(mg.fit(model, sample.responses, starts=1))
     direct = (time.perf_counter() - start) / len(tasks)
     start = time.perf_counter()
-    mg.study(STUDY, scratch / "study", replications=100, workers=1)
+    mg.study(STUDY, scratch / "study", replications=200, workers=1)
     within = (time.perf_counter() - start) / len(tasks)
 
     heading("Studies", "M2's Type I error", "Time", "Ratio")

@@ -176,3 +176,11 @@ def test_only_our_own_untouched_data_are_replaced(tmp_path):
 def test_refusals(options, message):
     with pytest.raises(mg.InputError, match=message):
         mg.simulate(SMALL_Q, **{"n": 100} | options)
+
+
+def test_a_long_chain_of_attributes():
+    names = [f"a{k}" for k in range(30)]
+    q = pd.DataFrame(np.eye(30, dtype=int), columns=names)
+    found = mg.simulate(q, 2000, hierarchy=[names], correlation=0.9)
+    assert (np.diff(found.profiles[names].to_numpy(), axis=1) <= 0).all()
+    assert found.profiles["a15"].mean() == pytest.approx(0.5, abs=0.04) and found.redrawn

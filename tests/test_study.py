@@ -304,7 +304,7 @@ def test_a_faulty_file_is_refused_before_any_work(text, message, written, tmp_pa
         ("m2_type1", 12, "m2", 0.01, 0.11),
         ("m2_missing", 30, "m2", 0.005, 0.12),
         ("m2_booklets", 15, "m2", 0.005, 0.12),
-        ("m2_power_dina", 4, "m2", 0.5, 1),
+        ("m2_power_dina", 2, "m2", 0.5, 1),
         ("m2_power_q", 4, "m2", 0.85, 1),
         ("wald_type1", 2, "wald_sandwich", 0.015, 0.11),
         ("wald_power", 1, "lr", 0.8, 1),

@@ -7,7 +7,7 @@ from itertools import chain, compress, islice
 
 import numpy as np
 
-from mplusgen.arrays import Bools, Floats
+from mplusgen.arrays import Floats
 from mplusgen.errors import InputError, listed
 from mplusgen.estimation.em import EM, TOLERANCE, Solution
 from mplusgen.estimation.estep import Likelihood
@@ -106,65 +106,77 @@ class _Searcher:
         self._points, self._progress = points, progress
         self._cost = likelihood.cost + _STEP_OVERHEAD * (1 if fitter is EM else 25)
         self._solutions: list[Solution] = []
+        self._independent: list[Solution] = []
         self._steps = 0
 
     def search(self, starts: int | None) -> tuple[Solution, Search]:
-        planned = starts or _FIRST_STARTS
         # The first start is most often the best, and shows the others where they may stop.
-        self._round(1, planned, TOLERANCE)
-        while len(self._solutions) < planned and (starts or self._affordable()):
-            self._round(min(planned - len(self._solutions), _ROUND), planned)
-            if starts is None and self._reached() < _REPLICATIONS:
-                planned = min(_MOST_STARTS, max(planned, len(self._solutions) + _ROUND))
-        independent = len(self._solutions)
-        if starts is None and self._reached() < independent:
+        self._independent += self._round(self._points, 1, starts or _FIRST_STARTS, TOLERANCE)
+        self._add_starts(starts)
+        if starts is None and self._reached() < len(self._independent):
             self._explore()
+            self._add_starts(None)
         if (best := self._leader()) is not self._solutions[0]:
-            best = self._fitter(self._model, self._likelihood).climb(
-                self._model.logits(best.values), TOLERANCE
-            )
+            point = self._model.logits(best.values)
+            best = self._fitter(self._model, self._likelihood).climb(point, TOLERANCE)
             self._steps += best.steps
-        return best, Search(independent, max(self._reached(independent), 1), self._steps)
+        return best, Search(len(self._independent), max(self._reached(), 1), self._steps)
+
+    def _add_starts(self, starts: int | None) -> None:
+        """Up to `starts`, or else until the best maximum so far has been reached often enough."""
+        while starts or self._affordable():
+            done = len(self._independent)
+            more = _ROUND if self._reached() < _REPLICATIONS else 0
+            left = (starts or min(_MOST_STARTS, max(_FIRST_STARTS, done + more))) - done
+            if not left:
+                return
+            self._independent += self._round(self._points, min(left, _ROUND), left)
 
     def _explore(self) -> None:
         """Where there are several maxima, a higher one often lies near the best so far."""
-        idle, starts = 0, self._points
+        idle = 0
         while idle < 2 and self._affordable(1.5):
             leader = self._leader()
-            self._points = map(
-                partial(halfway, self._model, self._model.logits(leader.values)), starts
-            )
-            self._round(_ROUND, len(self._solutions) + _ROUND * (2 - idle))
+            near = partial(halfway, self._model, self._model.logits(leader.values))
+            self._round(map(near, self._points), _ROUND, _ROUND * (2 - idle))
             better = self._leader().loglikelihood >= leader.loglikelihood + SAME_MAXIMUM
             idle = 0 if better else idle + 1
 
-    def _round(self, count: int, planned: int, tolerance: float = _SCREENING) -> None:
-        known = [each for each in self._solutions if each.converged]
+    def _round(
+        self, points: Iterator[Floats], count: int, left: int, tolerance: float = _SCREENING
+    ) -> list[Solution]:
+        """Climbs from `count` points, of the `left` that are planned."""
+        known, before = [each for each in self._solutions if each.converged], len(self._solutions)
 
         def climb(point: Floats) -> Solution:
             return self._fitter(self._model, self._likelihood).climb(point, tolerance, known)
 
         # Small E-steps hold the interpreter's lock most of the time, so threads would not help.
         each_of = on_cores if self._likelihood.cost > 5e6 else map
-        for solution in each_of(climb, list(islice(self._points, count))):
+        for solution in each_of(climb, list(islice(points, count))):
             self._solutions.append(solution)
             self._steps += solution.steps
-            if self._progress and planned > 1:
-                self._progress(len(self._solutions), planned)
+            if self._progress and before + left > 1:
+                self._progress(len(self._solutions), before + left)
+        return self._solutions[before:]
 
     def _affordable(self, share: float = 1.0) -> bool:
         return len(self._solutions) < _ROUND or self._steps * self._cost < share * _BUDGET
 
-    def _within(self, margin: float) -> Bools:
-        values = np.array([solution.loglikelihood for solution in self._solutions])
-        return np.asarray(values >= values.max() - margin)
+    def _highest(self) -> float:
+        return max(each.loglikelihood for each in self._solutions)
 
-    def _reached(self, among: int | None = None) -> int:
-        return int(self._within(SAME_MAXIMUM)[:among].sum())
+    def _reached(self) -> int:
+        """How many of the starts that owe nothing to the others ended at the best maximum."""
+        least = self._highest() - SAME_MAXIMUM
+        return sum(each.loglikelihood >= least for each in self._independent)
 
     def _leader(self) -> Solution:
         """The earliest of equals, so that the user's own start keeps its order of classes."""
-        return self._solutions[int(self._within(SAME_MAXIMUM / 20).argmax())]
+        least = self._highest() - SAME_MAXIMUM / 20
+        return next(
+            (each for each in self._solutions if each.loglikelihood >= least), self._solutions[0]
+        )
 
 
 def _findings(fit: Fit, search: Search, responses: Responses) -> Iterator[Finding]:

@@ -25,8 +25,9 @@ def draw_like(model: Model, values: Floats, like: Ints, random: np.random.Genera
 def draw_answers(success: Floats, classes: Ints, random: np.random.Generator) -> Ints:
     """Respondents by items, from items by classes and each respondent's class."""
     answers = np.empty((len(classes), len(success)), np.int8)
-    for rows in spans(*answers.shape):
-        answers[rows] = random.random(answers[rows].shape) < success.T[classes[rows]]
+    by_class = success.T.copy()
+    for rows in spans(*answers.shape, 2**13):
+        answers[rows] = random.random(answers[rows].shape) < by_class.take(classes[rows], axis=0)
     return answers
 
 

@@ -110,8 +110,15 @@ class Normal:
 
 def _rows_in(profiles: Ints, drawn: Any) -> Ints:
     """The position of each drawn row among the profiles, or -1."""
-    first, kind = distinct_rows(np.packbits(np.vstack([profiles, drawn]), axis=1))
-    return np.where(first < len(profiles), first, -1)[kind[len(profiles) :]]
+    if profiles.shape[1] <= 16:
+        powers = 2.0 ** np.arange(profiles.shape[1])
+        ours, theirs = ((rows @ powers).astype(int) for rows in (profiles, drawn))
+    else:
+        kinds = distinct_rows(np.packbits(np.vstack([profiles, drawn]), axis=1))[1]
+        ours, theirs = np.split(kinds, [len(profiles)])
+    position = np.full(max(ours.max(), theirs.max()) + 1, -1)
+    position[ours] = np.arange(len(profiles))
+    return position[theirs]
 
 
 def read_proportions(given: Proportions, bank: ItemBank) -> Floats:
