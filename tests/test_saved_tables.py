@@ -130,6 +130,10 @@ def test_the_extra_is_named_when_it_is_absent(tmp_path, monkeypatch):
         ("i1 i2 i3\n1,0 0,0 1,0\n0,0 NA 1,0\n1,0 1,0 0,0\n0,0 0,0 0,0", ITEMS),
         ("i1;i2;i3\nWAHR;FALSCH;WAHR\nFALSCH;#NULL!;WAHR\nWAHR;WAHR;FALSCH\n0;0;0", ITEMS),
         ('i1,note,i2,i3\n1,"a, b\nc",0,1\n0,5" pipe,,1\n1,,1,0\n0,"""",0,0', ITEMS),
+        ("i1,i2,i3\n1.00,.00,1.00\n.00, ,1.00\n1.00,1.00,.00\n.00,.00,.00", ITEMS),
+        ("i1;i2;i3\n1,00;,00;1,00\n,00; ;1,00\n1,00;1,00;,00\n,00;,00;,00", ITEMS),
+        ("i1 i2 i3\n1,00 ,00 1,00\n,00 . 1,00\n1,00 1,00 ,00\n,00 ,00 ,00", ITEMS),
+        ('"i1" "i2" "i3" "w"\n1 0 1 0,5\n0 NA 1 1,5\n1 1 0 2,25\n0 0 0 0,75', ITEMS),
         (",1,0,1,\n,0,,1,\n,1,1,0,\n,0,0,0,", ITEMS),
         ("3 1 0 1\n2 0 * 1\n7 1 1 0\n1 0 0 0", ITEMS),
         (
@@ -162,6 +166,11 @@ def test_a_first_row_with_no_answers_is_no_header(tmp_path, first):
             "id,i1,i2,i3\n7,1,0,1\n8,0,1,0\n7,1,1,1",
             "line 4, column id: the ID '7' is also in line 2",
         ),
+        (
+            "id,i1,i2,i3\na,1,0,1\nb,1,1,1\nid,i1,i2,i3,i4\nc,0,0,1,1\nd,0,1,1,1\ne,1,0,1,0",
+            "line 2 has 4 cell",
+        ),
+        ("i1,i2,i3\n1,0,1\n0,.01,1", "line 3, column i2: '.01'"),
         ("i1,i2,item3\n1,0,1\n0,1,0", "Did you mean 'item3'"),
         ("i1,i2,i3,sex\n1,0,1,1\n1,1,0\n0,1,0,0", "line 3 has 3 cell"),
         ("i1,i2,i3\n1,0,1,1\n1,1,0,0\n0,1,0,0", "line 2 has 4 cell"),

@@ -38,8 +38,9 @@ def is_blank(cell: str) -> bool:
 def binary(cell: str) -> int | None:
     """0 or 1, as spreadsheets and statistics programs spell them."""
     text = _plain(cell).lower()
-    if match := re.fullmatch(r"\+?0*([01])([.,]0*)?(e[+-]?0+)?", text):
-        return int(match[1])
+    # SPSS writes no zero before the decimal mark, so its 0 is .00.
+    if match := re.fullmatch(r"\+?(0*([01])([.,]0*)?|[.,]0+)(e[+-]?0+)?", text):
+        return int(match[2] or 0)
     return _LOGICAL.get(text)
 
 

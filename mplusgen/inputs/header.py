@@ -92,9 +92,13 @@ def _first_scored(rows: list[list[str]]) -> int | None:
             return True
         return {cell.strip().lower() for cell in cells[1:]} - {""} == {"x"}
 
-    first, widest = None, 0
+    first, widest, records = None, 0, 0
     last = next((k for k in reversed(range(len(rows))) if scored(rows[k])), -1)
     for k, cells in enumerate(rows[: last + 1]):
+        # Row after row of answers is no title, whatever wider table may follow it.
+        records += sum(binary(cell) is not None for cell in cells) > 1
+        if records > 1 and first is not None:
+            break
         reach = _reach(cells) if len(cells) > widest else 0
         if k < last and reach > widest and all(map(is_word, cells[1:reach])) and not scored(cells):
             first = None

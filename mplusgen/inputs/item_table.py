@@ -29,6 +29,49 @@ class ItemTable:
     left_out: list[str]
 
 
+class _Survey:
+    """What the columns hold. `valued` counts the cells that only a column of values would."""
+
+    def __init__(
+        self,
+        header: list[str],
+        columns: dict[int, tuple[str, ...]],
+        is_value: Callable[[str], bool],
+    ) -> None:
+        self.header, self.columns = header, columns
+        self.distinct = {k: Counter(cells) for k, cells in columns.items()}
+        self.valued = {
+            k: sum(n for cell, n in each.items() if is_value(cell))
+            for k, each in self.distinct.items()
+        }
+
+    def name_columns(self, among: list[int]) -> list[int]:
+        """The columns that may name the items, the likeliest first."""
+        header, first = self.header, among[:1]
+        labels = [k for k in among if self._has_labels(k, k in first)]
+        named = [k for k in labels if all(map(_is_name, self.columns[k]))]
+        titled = [k for k in among if _ITEM_HEADING.fullmatch(header[k])]
+        return [
+            *(k for k in titled if header[k].lower() == "item"),
+            *(k for k in titled if k in first or k in labels),
+            *(k for k in first if k in named),
+            *(k for k in among[1:2] if k in labels and (k in named or not header[among[0]])),
+            *(k for k in first if k in labels),
+            *(k for k in named if len(self.columns[k]) > 2),
+        ]
+
+    def is_aside(self, k: int) -> bool:
+        """Row numbers or prose. A few words, such as yes and no, may be an attribute's marks."""
+        if self.valued[k]:
+            return self.valued[k] == 1 and _counts_rows(self.columns[k])
+        return len({cell.casefold() for cell in self.distinct[k] if _is_name(cell)}) > 4
+
+    def _has_labels(self, k: int, is_first: bool) -> bool:
+        rows, distinct = len(self.columns[k]), self.distinct[k]
+        others = rows - self.valued[k] - distinct[""]
+        return 2 * others >= rows and (is_first or len(distinct) == rows)
+
+
 def read_item_table(
     table: Table, is_value: Callable[[str], bool], heads_names: Callable[[str], bool]
 ) -> ItemTable:
@@ -42,41 +85,17 @@ def read_item_table(
     columns = {
         k: cells for k, cells in enumerate(zip(*rows, strict=True)) if header[k] or any(cells)
     }
-    distinct = {k: Counter(cells) for k, cells in columns.items()}
-    valued = {
-        k: sum(n for cell, n in each.items() if is_value(cell)) for k, each in distinct.items()
-    }
-    remarks = [k for k in columns if _REMARKS.fullmatch(header[k]) and not valued[k]]
-    kept = [k for k in columns if k not in remarks]
-
-    def labels(k: int) -> bool:
-        others = len(rows) - valued[k] - distinct[k][""]
-        return 2 * others >= len(rows) and (k == kept[0] or len(distinct[k]) == len(rows))
-
-    def is_prose(k: int) -> bool:
-        """A few words, such as yes and no, may be an attribute's marks."""
-        return not valued[k] and len({c.casefold() for c in distinct[k] if _is_name(c)}) > 4
-
-    titled = [k for k in kept if _ITEM_HEADING.fullmatch(header[k])]
-    named = [k for k in kept if labels(k) and all(map(_is_name, columns[k]))]
-    candidates = [
-        *(k for k in titled if header[k].lower() == "item"),
-        *(k for k in titled if k == kept[0] or labels(k)),
-        *(k for k in kept[:1] if k in named),
-        *(k for k in kept[1:2] if labels(k) and (k in named or not header[kept[0]])),
-        *(k for k in kept[:1] if labels(k)),
-        *(named if len(rows) > 2 else ()),
-        *(k for k in kept[:1] if table.header and heads_names(header[k])),
-    ]
+    survey = _Survey(header, columns, is_value)
+    kept = [k for k in columns if survey.valued[k] or not _REMARKS.fullmatch(header[k])]
     items = [str(row + 1) for row in range(len(rows))]
-    if candidates and len(kept) > 1:
-        kept.remove(names := candidates[0])
+    candidates = survey.name_columns(kept)
+    candidates += [k for k in kept[:1] if table.header and heads_names(header[k])]
+    names = candidates[0] if candidates and len(kept) > 1 else None
+    if names is not None:
         items = list(columns[names])
         # R and pandas write their row numbers first and give them no heading.
         unheaded = [k for k in kept if table.header and k < names and not header[k]]
-        counting = [k for k in kept if valued[k] == 1 and _counts_rows(columns[k])]
-        remarks += [k for k in kept if k in unheaded or k in counting or is_prose(k)]
-        kept = [k for k in kept if k not in remarks]
+        kept = [k for k in kept if k not in (names, *unheaded) and not survey.is_aside(k)]
     if "" in items:
         raise InputError(
             f"{table.place(lines[items.index('')])}: the item has no name. Name it, or remove the "
@@ -93,7 +112,7 @@ def read_item_table(
         [header[k] for k in kept],
         [[row[k] for k in kept] for row in rows],
         lines,
-        [header[k] for k in sorted(remarks) if header[k]],
+        [header[k] for k in columns if header[k] and k != names and k not in kept],
     )
 
 

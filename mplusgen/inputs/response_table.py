@@ -9,8 +9,8 @@ import pandas as pd
 from mplusgen.errors import InputError, listed
 from mplusgen.findings import Finding
 from mplusgen.inputs import people_columns
+from mplusgen.inputs.answers import Answers, Coding, read_answers
 from mplusgen.inputs.answers import Codes as Codes
-from mplusgen.inputs.answers import Coding, read_answers
 from mplusgen.inputs.cells import matching
 from mplusgen.inputs.item_columns import ItemColumns, item_columns
 from mplusgen.inputs.responses import MISSING, Responses
@@ -91,15 +91,29 @@ def read_responses(
         people_columns.refuse_repeats(table, answers, roles["id"])
     elif (best := people_columns.likeliest_id(table, answers, guesses)) is not None:
         roles["id"] = best
-    ids = (
-        people_columns.plain_ids(answers.texts[roles["id"]])
-        if "id" in roles
-        else _row_labels(table.frame)
+    findings = (
+        *_account(table, items, found, roles),
+        *people_columns.doubts(table, answers, roles),
     )
-    values = answers.values
-    if len(present) < len(items):
-        values = np.full((len(values), len(items)), MISSING, dtype=np.int8)
+    return _responses(table, found, answers, roles, findings)
+
+
+def _responses(
+    table: Table,
+    found: ItemColumns,
+    answers: Answers,
+    roles: dict[str, int],
+    findings: tuple[Finding, ...],
+) -> Responses:
+    values, ids, id_name = answers.values, None, ""
+    if None in found.places:
+        values = np.full((len(values), len(found.places)), MISSING, dtype=np.int8)
         values[:, [place is not None for place in found.places]] = answers.values
+    if "id" in roles:
+        ids = people_columns.plain_ids(answers.texts[roles["id"]])
+        id_name = table.header[roles["id"]] if table.header else ""
+    else:
+        ids = _row_labels(table.frame)
     weights, frequencies = (
         people_columns.amounts(table, answers, roles[role], role) if role in roles else None
         for role in ("weight", "frequency")
@@ -109,15 +123,12 @@ def read_responses(
         items=tuple(found.names),
         values=np.ascontiguousarray(values),
         ids=None if ids is None else np.array(ids, dtype=object),
-        id_name=(table.header[roles["id"]] if table.header and "id" in roles else "") or "id",
+        id_name=id_name or "id",
         weights=weights,
         frequencies=frequencies,
         clusters=None if cluster is None else people_columns.clusters(table, answers, cluster),
         file=table.file,
-        findings=(
-            *_account(table, items, found, roles),
-            *people_columns.doubts(table, answers, roles),
-        ),
+        findings=findings,
     )
 
 

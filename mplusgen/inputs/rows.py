@@ -25,7 +25,7 @@ UNREAD = (".xls", ".xlsb", ".ods", ".numbers", ".rds", ".rda", ".rdata", ".por",
 NOT_TEXT = (*WORKBOOKS, *STATISTICS, *UNREAD)
 _MAX_CELLS = 100_000_000
 _Q_SHEET = re.compile(r"(?i)q([ _.-]?matri\w+)?")
-_DECIMAL_COMMAS = re.compile(r"\d,\d+ +-?\d+,\d+( |$)")
+_DECIMAL_COMMA = re.compile(r"-?\d*,\d+([eE][+-]?\d+)?")
 
 
 def find_delimiter(text: str) -> str:
@@ -35,14 +35,19 @@ def find_delimiter(text: str) -> str:
 
     def agreement(mark: str) -> int:
         counts = Counter(
-            line.count(mark)
-            for line in lines
-            if mark != "," or " " not in line or not _DECIMAL_COMMAS.search(line)
+            line.count(mark) for line in lines if mark != "," or not _has_decimal_commas(line)
         )
         return max((lines for marks, lines in counts.items() if marks), default=0)
 
     best = max("\t;|,", key=agreement)
     return best if 2 * agreement(best) >= len(lines) else " "
+
+
+def _has_decimal_commas(line: str) -> bool:
+    """Whether blanks part the cells, and the commas stand inside numbers."""
+    cells = line.split()
+    decimals = sum(_DECIMAL_COMMA.fullmatch(cell) is not None for cell in cells)
+    return decimals > 1 or (decimals == line.count(",") and len(cells) > 2)
 
 
 def text_rows(name: str, text: str, delimiter: str) -> Iterator[Row]:
