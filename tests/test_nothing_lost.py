@@ -2,7 +2,6 @@
 
 import csv
 import os
-import stat
 
 import pandas as pd
 import pytest
@@ -25,6 +24,15 @@ WRITERS = {
     "verify": (("verify", "m.inp", "--fix"), "out.inp"),
     "wald": (("wald", "m.native.out", "--select"), "out.toml"),
 }
+
+
+def symlink(target, link):
+    try:
+        link.symlink_to(target)
+    except OSError as error:
+        if getattr(error, "winerror", None) != 1314:
+            raise
+        pytest.skip("this Windows account may not make symbolic links")
 
 
 def contents(folder):
@@ -66,7 +74,7 @@ def test_another_file_takes_force_and_our_own_does_not(here, writer, theirs):
 
 
 @pytest.mark.parametrize("writer", WRITERS)
-@pytest.mark.parametrize("link", [os.symlink, os.link])
+@pytest.mark.parametrize("link", [symlink, os.link])
 def test_an_input_is_never_replaced_by_any_name(here, writer, link):
     command, name = WRITERS[writer]
     link(here / ("d.csv" if "d.csv" in command else "m.dat"), here / name)
@@ -138,21 +146,48 @@ def test_what_the_user_added_to_a_classification_is_kept(here):
         assert "--force" in refused(here, "classify", "m.native.out", "-o", name)
 
 
-def test_a_link_is_written_through_and_permissions_stay(here):
-    (here / "m.inp").chmod(0o640)
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        (("classify", "m.native.out", "-o", "p.csv"), "p.csv"),
+        (("read", "m.native.out", "--export", "."), "m.native_parameters.csv"),
+    ],
+)
+def test_an_edited_cell_of_a_table_is_kept(here, command, name):
+    assert cli(*command).exit_code == 0
+    (here / name).write_text((here / name).read_text().replace("0.", "1.", 1))
+    assert f"{name} exists" in refused(here, *command)
+    assert cli(*command, "--force").exit_code == cli(*command).exit_code == 0
+
+
+def test_a_kind_of_table_that_is_not_written_is_refused_by_its_own_name(here):
+    assert "Cannot write p.sav" in refused(here, "classify", "m.native.out", "-o", "p.sav")
+
+
+def test_a_link_is_written_through(here):
     (here / "m.inp").rename(here / "real.inp")
-    (here / "m.inp").symlink_to("real.inp")
+    symlink("real.inp", here / "m.inp")
     text = mg.generate("q.csv", "m.inp").text
     assert (here / "m.inp").is_symlink() and (here / "real.inp").read_text() == text
-    assert stat.S_IMODE((here / "real.inp").stat().st_mode) == 0o640
-    (here / "real.inp").chmod(0o440)
+
+
+def test_permissions_stay_and_a_read_only_file_takes_force(here):
+    path = here / "m.inp"
+    for mode, force in ((0o640, False), (0o440, True)):
+        path.chmod(mode)
+        before = path.stat().st_mode
+        text = mg.generate("q.csv", path, title=str(mode), force=force).text
+        assert (path.read_text(), path.stat().st_mode) == (text, before)
     assert "read-only" in refused(here, "generate", "--q", "q.csv", "-o", "m.inp")
 
 
 @pytest.mark.parametrize("name", ["folder", "pipe", "d.csv/x.json", "x" * 300])
 def test_what_cannot_be_a_file_is_refused(here, name):
     (here / "folder").mkdir()
-    os.mkfifo(here / "pipe")
+    if name == "pipe":
+        if not hasattr(os, "mkfifo"):
+            pytest.skip("a folder on Windows holds no pipes")
+        os.mkfifo(here / "pipe")
     assert "Cannot write" in refused(here, "fit", *MODEL, "--save", name, "--force")
 
 

@@ -23,9 +23,8 @@ from mplusgen.errors import InputError, listed
 from mplusgen.estimation.agreement import mismatch
 from mplusgen.estimation.fit import Fit
 from mplusgen.findings import Finding
-from mplusgen.inputs.cells import number
-from mplusgen.inputs.export import first_rows, write_table
-from mplusgen.inputs.files import PathLike, refuse_losing
+from mplusgen.inputs.export import hidden_record, refuse_unrecorded, write_recorded
+from mplusgen.inputs.files import PathLike
 from mplusgen.inputs.hierarchy_text import HierarchySource
 from mplusgen.inputs.item_bank import chosen_items
 from mplusgen.inputs.parameter_table import read_item_bank
@@ -47,13 +46,6 @@ def _cautions(fit: Fit) -> tuple[Finding, ...]:
     )
     mend = "If they were asked, check their headings."
     return (*mistakes(fit), Finding("unanswered-items", "warning", message, mend=mend))
-
-
-def _is_classification(path: Path) -> bool:
-    """A column or a sheet that the user added makes it theirs."""
-    header, row = first_rows(path)
-    laid_out = header[1:3] + header[-2:] == ["profile", "probability", "answered", "no_answers"]
-    return laid_out and None not in map(number, row[2:])
 
 
 def score_distribution(
@@ -116,12 +108,13 @@ def classify(
 
     `data` gives new respondents, matched by item name. `posteriors` adds a column for each class.
     `output` names a .csv or .xlsx file to write, with six decimals. It replaces an earlier
-    classification, and any other file only with `force`.
+    classification that was not edited, and any other file only with `force`.
     """
     fit = as_fit(result, q)
-    if output is not None:
+    if target := output is not None and Path(output):
         inputs = files_of(fit, result, data, q)
-        refuse_losing(output, inputs, force, _is_classification, "is not an earlier classification")
+        fault = "is not an earlier classification, or was edited"
+        refuse_unrecorded([target], hidden_record(target), inputs, force, fault)
     responses = responses_for(fit, data, Columns(**columns), new_people=True)
     findings = list(_cautions(replace(fit, responses=responses)))
     if data is None and fit.responses is None and (reason := mismatch(fit, responses)):
@@ -133,8 +126,9 @@ def classify(
             )
         )
     people = classification.classify(fit, responses, posteriors, tuple(findings))
-    if output is not None:
-        write_table(people.people.round(6).astype({"no_answers": np.int8}), output)
+    if target:
+        table = people.people.round(6).astype({"no_answers": np.int8})
+        write_recorded({target: table}, hidden_record(target), "Classified by mplusgen.")
     return people
 
 

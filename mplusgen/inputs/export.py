@@ -4,16 +4,17 @@ import codecs
 import csv
 import io
 import re
-import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import pandas as pd
 
 from mplusgen.errors import InputError
-from mplusgen.inputs.files import PathLike, read_text, replacing
-from mplusgen.inputs.table import open_table
+from mplusgen.inputs.checksums import SEAL, is_untouched, is_vouched_for, sealed, voucher
+from mplusgen.inputs.files import PathLike, read_bytes, read_text, refuse_losing, replacing
 
 _EXCEL_ROWS = 1_048_575
 _FORMULA = re.compile(r"(?![+-][0-9.]+$)(['\t\n]|\s*[=+@-])")
@@ -22,34 +23,50 @@ _CHUNK = 50_000
 
 def write_table(table: pd.DataFrame, path: PathLike) -> Path:
     """A workbook if the name ends in .xlsx, otherwise CSV."""
-    suffix = Path(path).suffix.lower()
+    with replacing(path) as scratch:
+        _write(table, Path(path), scratch)
+    return Path(path)
+
+
+def write_recorded(tables: Mapping[Path, pd.DataFrame], record: Path, heading: str) -> None:
+    """Tables cannot hold their own checksums, so `record` does. All are written or none."""
+    lines = [heading]
+    with ExitStack() as stack:
+        recording = stack.enter_context(replacing(record))
+        for path, table in tables.items():
+            _write(table, path, scratch := stack.enter_context(replacing(path)))
+            lines.append(voucher(path.name, read_bytes(scratch)))
+        recording.write_text(sealed("\n".join([*lines, SEAL, ""])), encoding="utf-8")
+
+
+def refuse_unrecorded(
+    paths: Iterable[Path], record: Path, inputs: Sequence[object], force: bool, fault: str
+) -> None:
+    """Only what `write_recorded` wrote, and nobody has edited since, is replaced unasked."""
+    for path in paths:
+        refuse_losing(path, inputs, force, partial(is_vouched_for, owner=record), fault)
+    refuse_losing(record, inputs, force, is_untouched, fault)
+
+
+def hidden_record(path: Path) -> Path:
+    return path.parent / f".{path.name}.checksums"
+
+
+def _write(table: pd.DataFrame, path: Path, scratch: Path) -> None:
+    suffix = path.suffix.lower()
     if suffix in (".xls", ".xlsm", ".ods", ".sav", ".dta", ".sas7bdat", ".rds"):
-        raise InputError(f"Cannot write {Path(path).name}: name it .csv or .xlsx.")
+        raise InputError(f"Cannot write {path.name}: name it .csv or .xlsx.")
     if suffix == ".xlsx" and len(table) > _EXCEL_ROWS:
         raise InputError(
             f"A worksheet holds {_EXCEL_ROWS:,} rows, and there are {len(table):,}. Write CSV."
         )
-    with replacing(path) as scratch, scratch.open("wb") as file:
+    with scratch.open("wb") as file:
         (_write_workbook if suffix == ".xlsx" else _write_csv)(table, file)
-    return Path(path)
 
 
 def csv_bytes(table: pd.DataFrame) -> bytes:
     _write_csv(table, file := io.BytesIO())
     return file.getvalue()
-
-
-def first_rows(path: Path) -> tuple[list[str], list[str]]:
-    """The headings and first row of a file that `write_table` may have written; else nothing."""
-    try:
-        if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as book:
-                if sum(name.startswith("xl/worksheets/sheet") for name in book.namelist()) > 1:
-                    return [], []
-        table = open_table(path, "output", headed=True)
-        return table.header or [], next(table.rows, (0, []))[1]
-    except (InputError, zipfile.BadZipFile):
-        return [], []
 
 
 def read_csv_rows(path: PathLike) -> list[list[str]]:

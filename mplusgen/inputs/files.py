@@ -1,7 +1,6 @@
 """Reading and writing whole files, and the rule for which files may be replaced."""
 
 import os
-import shutil
 import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -52,8 +51,14 @@ def replacing(path: PathLike) -> Iterator[Path]:
         try:
             yield scratch
             if target.exists():
-                shutil.copymode(target, scratch)
-            scratch.replace(target)
+                mode = stat.S_IMODE(target.stat().st_mode)
+                # Windows neither replaces nor deletes a file that is read-only.
+                scratch.chmod(mode | stat.S_IWUSR)
+                if not mode & stat.S_IWUSR:
+                    target.chmod(mode | stat.S_IWUSR)
+                scratch.replace(target).chmod(mode)
+            else:
+                scratch.replace(target)
         finally:
             scratch.unlink(missing_ok=True)
     except OSError as error:
