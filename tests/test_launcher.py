@@ -4,19 +4,28 @@ import os
 import sys
 
 import pytest
-from examples import SMALL_Q, simulated
 from support import cli, cli_json
 
 import mplusgen as mg
+from examples import SMALL_Q, simulated
 from mplusgen.mplus import launcher
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the stand-in is a shell script")
-REPLAY = 'cp "${1%.inp}.native.out" "${1%.inp}.out"'
+WINDOWS = sys.platform == "win32"
+REPLAY = """
+import shutil, sys
+(name,) = sys.argv[1:]
+shutil.copy(name.removesuffix("inp") + "native.out", name.removesuffix("inp") + "out")
+"""
 
 
-def stand_in(path, script):
+def stand_in(path, code):
+    """A program named `path` that runs Python code. One named .exe is only there to be found."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(f"#!/bin/sh\n{script}\n")
+    (script := path.with_name("stand_in.py")).write_text(code)
+    command = f'"{sys.executable}" "{script}"'
+    if WINDOWS:
+        path = path.with_suffix(path.suffix or ".bat")
+    path.write_text(f"@{command} %*\n" if WINDOWS else f'#!/bin/sh\n{command} "$@"\n')
     path.chmod(0o755)
     return path
 
@@ -27,7 +36,9 @@ def source(tmp_path, monkeypatch):
     monkeypatch.setattr(
         launcher,
         "usual_places",
-        lambda usual=launcher.usual_places: [(tmp_path / "opt", p) for _, p in usual("linux")],
+        lambda usual=launcher.usual_places: [
+            (tmp_path / "opt", pattern) for _, pattern in usual("win32" if WINDOWS else "linux")
+        ],
     )
     model = mg.specify(SMALL_Q, rule="dina")
     path = mg.generate(
@@ -38,7 +49,7 @@ def source(tmp_path, monkeypatch):
 
 
 def test_it_runs_in_the_inputs_folder_without_a_shell_then_checks(source, tmp_path):
-    program = stand_in(tmp_path / "Program Files" / "mplus", f'test "$#" = 1 && {REPLAY}')
+    program = stand_in(tmp_path / "Program Files" / "mplus", REPLAY)
     for arguments in (
         [source, "--mplus", program],
         ["--mplus", program, source],
@@ -52,14 +63,19 @@ def test_it_runs_in_the_inputs_folder_without_a_shell_then_checks(source, tmp_pa
 def test_a_stale_output_is_neither_read_nor_lost(source, tmp_path):
     stale = source.with_suffix(".out")
     stale.write_bytes(source.with_suffix(".native.out").read_bytes())
-    result = cli("run", source, "--mplus", stand_in(tmp_path / "mplus", "exit 0"))
+    result = cli("run", source, "--mplus", stand_in(tmp_path / "mplus", ""))
     assert result.exit_code == 1 and "wrote no" in result.stderr
     assert stale.exists()
 
 
 def test_the_time_limit(source, tmp_path):
     result = cli(
-        "run", source, "--mplus", stand_in(tmp_path / "mplus", "sleep 30"), "--timeout", 0.2
+        "run",
+        source,
+        "--mplus",
+        stand_in(tmp_path / "mplus", "import time; time.sleep(30)"),
+        "--timeout",
+        0.2,
     )
     assert result.exit_code == 1 and "stopped after" in result.stderr
 
@@ -67,13 +83,13 @@ def test_the_time_limit(source, tmp_path):
 def test_the_search(source, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     result = cli("run", source, "--mplus")
-    assert (
-        result.exit_code == 2 and "mpdemo" in result.stderr and f"opt{os.sep}mplus" in result.stderr
-    )
+    assert result.exit_code == 2 and "mpdemo" in result.stderr
+    assert f"opt{os.sep}mplus" in result.stderr.lower()
     assert stand_in(tmp_path / "bin" / "mpdemo", "") == launcher.find_mplus()
-    assert stand_in(tmp_path / "opt/mplus/8.11/mplus", "") == launcher.find_mplus()
-    monkeypatch.setenv("MPLUS_COMMAND", str(stand_in(tmp_path / "mine", "")))
-    assert launcher.find_mplus() == tmp_path / "mine"
+    full = "opt/Mplus/Mplus.exe" if WINDOWS else "opt/mplus/8.11/mplus"
+    assert stand_in(tmp_path / full, "") == launcher.find_mplus()
+    monkeypatch.setenv("MPLUS_COMMAND", str(mine := stand_in(tmp_path / "mine", "")))
+    assert launcher.find_mplus() == mine
 
 
 @pytest.mark.parametrize(
@@ -86,6 +102,8 @@ def test_the_search(source, tmp_path, monkeypatch):
     ],
 )
 def test_the_usual_places_of_other_systems(tmp_path, monkeypatch, platform, name):
+    if WINDOWS and platform != "win32":
+        pytest.skip("a program on Windows has a suffix")
     places = [(tmp_path, pattern) for _, pattern in launcher.usual_places(platform)]
     monkeypatch.setattr(launcher, "usual_places", lambda: places)
     monkeypatch.setenv("PATH", "")

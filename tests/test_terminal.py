@@ -14,7 +14,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
-from support import cli
+from support import ECPE_DATA, cli
 from typer.main import get_command
 
 import mplusgen as mg
@@ -52,6 +52,12 @@ def folder(tmp_path_factory):
     return folder
 
 
+def suggested(result):
+    """The words of the next step, as this system's shell would part them."""
+    line = result.stderr.splitlines()[-1]
+    return shlex.split(line.replace("\\", "\\\\") if os.name == "nt" else line)[1:]
+
+
 def process(*arguments, **environment):
     return subprocess.Popen(
         [sys.executable, "-m", "mplusgen", *map(str, arguments)],
@@ -70,15 +76,22 @@ def test_a_result_fits_the_terminal_and_its_next_step_can_be_pasted(folder, monk
     assert "\x1b" not in result.stdout + result.stderr
     purpose, command = result.stderr.splitlines()[-2:]
     assert purpose.startswith("Next, ") and command.startswith("  mplusgen ")
-    assert cli(*shlex.split(command)[1:]).exit_code == 0, command
+    assert cli(*suggested(result)).exit_code == 0, command
 
 
 def test_the_step_after_a_mistake_is_to_mend_it(copied):
     result = cli("check", copied("ecpe") / "lcdm.out", "--starts", 1, "--json")
     assert result.exit_code == 1
-    mending = cli(*shlex.split(result.stderr.splitlines()[-1])[1:])
+    mending = cli(*suggested(result))
     assert "lcdm_mended.inp" in mending.stdout
-    assert cli(*shlex.split(mending.stderr.splitlines()[-1])[1:]).exit_code == 0
+    assert cli(*suggested(mending)).exit_code == 0
+
+
+def test_the_step_after_running_mistyped_syntax_is_to_mend_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("a.inp").write_bytes(ECPE_DATA.with_name("by_hand.inp").read_bytes())
+    result = cli("run", "a.inp", "--data", ECPE_DATA, "--starts", 1)
+    assert suggested(result) == ["verify", "a.inp", "--fix", "a_mended.inp"]
 
 
 def test_words_are_quoted_for_the_shell():

@@ -88,10 +88,23 @@ def _open(report: Path) -> Step:
     return (f"open {quoted(report)} in a browser",)
 
 
-def _fix(call: Call) -> Step:
-    target = _unused(call["file"].with_name(f"{call['file'].stem}_mended.inp"))
+def _fix(call: Call, file: Path) -> Step:
+    target = _unused(file.with_name(f"{file.stem.removesuffix('.native')}_mended.inp"))
     intended = *filter(None, [call["spec"]]), *call.options("q", *_MODEL)
-    return "write mended syntax", "verify", call["file"], *intended, "--fix", target
+    return "write mended syntax", "verify", file, *intended, "--fix", target
+
+
+def _after_output(call: Call, file: Path) -> Step:
+    """What to do with an output that has just been checked."""
+    if call.found("different-data"):
+        return ("check again, with the responses of that run after --data",)
+    if any(each.line and not each.code.startswith("mplus-") for each in call.errors):
+        return _fix(call, file)
+    if call.found("local-maximum", "stopped-short"):
+        return "fit its syntax natively, to the maximum", "run", file, *call.options(*_DATA)
+    if call.errors:
+        return _RUN_AGAIN
+    return _open(call["report"]) if call["report"] else _report(file, *call.options(*_DATA))
 
 
 def to_report(call: Call) -> Step:
@@ -130,11 +143,13 @@ def after_run(call: Call) -> Step:
     from mplusgen.mplus.writer.native_listing import listing_path
 
     file = call["file"]
-    if not call["mplus"]:
-        return _report(listing_path(file, call["output"]), *call.options(*_DATA))
-    if Path(call["program"] or "").suffix.lower() == ".inp":
-        file = Path(call["program"])
-    return _report(file.with_suffix(".out"), *call.options(*_DATA))
+    if call["mplus"]:
+        if Path(call["program"] or "").suffix.lower() == ".inp":
+            file = Path(call["program"])
+        return _after_output(call, file.with_suffix(".out"))
+    if call.found("mistyped-model"):
+        return _fix(call, file)
+    return _report(listing_path(file, call["output"]), *call.options(*_DATA))
 
 
 def after_read(call: Call) -> Step:
@@ -154,15 +169,7 @@ def after_read(call: Call) -> Step:
 
 
 def after_check(call: Call) -> Step:
-    if call.found("different-data"):
-        return ("check again, with the responses of that run after --data",)
-    if any(each.line and not each.code.startswith("mplus-") for each in call.errors):
-        return _fix(call)
-    if call.found("local-maximum", "stopped-short"):
-        return "fit its syntax natively, to the maximum", "run", call["file"], *call.options(*_DATA)
-    if call.errors:
-        return _RUN_AGAIN
-    return _open(call["report"]) if call["report"] else _report(call["file"], *call.options(*_DATA))
+    return _after_output(call, call["file"])
 
 
 def after_verify(call: Call) -> Step:
@@ -171,7 +178,7 @@ def after_verify(call: Call) -> Step:
     if call.errors and "_mended" in call["file"].stem:
         return ("mend the remaining errors by hand, and verify again",)
     if call.errors:
-        return _fix(call)
+        return _fix(call, call["file"])
     if call["file"].suffix.lower() == ".out":
         return "check it against a native fit", "check", call["file"], *call.options(*_DATA)
     return "fit it natively", "run", call["file"], *call.options(*_DATA)
