@@ -38,7 +38,7 @@ def _contents(
     if isinstance(result, Model):
         return Contents(result)
     if isinstance(result, Check):
-        result = contents_of_check(result, None).fit
+        result = contents_of_check(result).fit
     return Contents(with_own_data(result, data, q, columns, required=False))
 
 

@@ -18,6 +18,7 @@ from support import ECPE_DATA, ECPE_HIERARCHY, ECPE_Q, ROOT, cli, cli_json, nume
 import mplusgen as mg
 from examples import simulated
 from mplusgen.analysis.m2 import M2
+from mplusgen.audit import verify
 from mplusgen.cli.report import check_report, reported
 from mplusgen.reporting import intervals, terms, verdict
 from mplusgen.reporting.contents import Contents
@@ -229,6 +230,18 @@ def test_terms_have_the_users_names_whether_specified_or_read(tmp_path):
 )
 def test_messages_lose_their_folders(message, expected):
     assert discreet(message) == expected
+
+
+def test_an_output_is_verified_once_and_a_doubt_about_the_data_is_not_the_syntaxs(
+    listing, tmp_path, monkeypatch
+):
+    fit, calls = mg.check(listing, starts=1).fit, []
+    table = pd.DataFrame(fit.data.values, columns=fit.model.items)
+    table = table.mask(table < 0).assign(mother_id=np.arange(len(table)).clip(1))
+    monkeypatch.setattr(verify, "_STAGES", (lambda _: calls.append(1) or (), *verify._STAGES))
+    report = mg.report(listing, tmp_path / "r.html", table, starts=1, wald=False)
+    assert {"repeated-label", "data-columns"} <= {each.code for each in report.findings}
+    assert calls == [1] and report.verdict["syntax"]["answer"] == "Yes: the verifier found none."
 
 
 def test_only_an_earlier_report_is_replaced_unasked(listing, tmp_path):

@@ -1,6 +1,5 @@
 """The HTML report of a fit, a check, an Mplus output or a saved fit."""
 
-import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -9,14 +8,21 @@ from typing import Any
 
 from mplusgen.api.loading import ResultSource, as_fit, files_of, responses_for, with_own_data
 from mplusgen.audit.check import Check, check_output
-from mplusgen.audit.meant import as_meant
-from mplusgen.audit.verify import Verification, verify_source
+from mplusgen.audit.meant import with_meant_q
+from mplusgen.audit.verify import verify_source
 from mplusgen.errors import InputError, MplusgenError
 from mplusgen.estimation.fit import Fit
 from mplusgen.estimation.maximise import Progress
 from mplusgen.estimation.orientation import reversal_findings
 from mplusgen.findings import Finding, has_error, worst_first
-from mplusgen.inputs.files import PathLike, read_bytes, read_text, refuse_losing, refuse_overwriting
+from mplusgen.inputs.files import (
+    PathLike,
+    paths_among,
+    read_bytes,
+    read_text,
+    refuse_losing,
+    refuse_overwriting,
+)
 from mplusgen.inputs.qmatrix_table import read_qmatrix
 from mplusgen.inputs.response_table import Columns
 from mplusgen.inputs.spec import Spec
@@ -64,34 +70,39 @@ def report(
             progress(searched + done, searched + total)
 
     refuse_target(path, [result, data, q], force)
-    name = None
-    if isinstance(result, str | os.PathLike):
-        name = Path(result).name
-        if name.lower().endswith(".out") or is_output(read_text(result)):
-            result = read_output(result, None if q is None else read_qmatrix(q))
-        else:
-            seed = None  # a saved fit does not say which it had
-    elif isinstance(result, ListedFit) and q is not None:
-        result = read_output(result.listing.path, read_qmatrix(q))
-    if isinstance(result, Check | ListedFit | Output):
-        found = result.fit if isinstance(result, Check) else result
-        refuse_overwriting(
-            path, files_of(found) if isinstance(found, Fit) else [found.listing.path]
-        )
-        name = result.listing.path.name
-    if isinstance(result, Check):
+    found = _opened(result, q)
+    listed = found.fit if isinstance(found, Check) else found
+    name = next((each.name for each in paths_among([result])), None)
+    if isinstance(listed, ListedFit | Output):
+        name = listed.listing.path.name
+    refuse_overwriting(path, files_of(listed) if isinstance(listed, Fit) else [listed.listing.path])
+    if isinstance(found, Check):
         if data is not None or q is not None or Columns(**columns) != Columns():
             raise InputError("A check already holds its data and names. Give those to the check.")
-        contents = contents_of_check(result, None)
-    elif isinstance(result, ListedFit):
+        contents = contents_of_check(found)
+    elif isinstance(found, ListedFit):
         seed = seed or 0
-        contents = _of_output(result, data, q, Columns(**columns), starts, seed, on_start)
-    elif isinstance(result, Output):
-        contents = _of_tables(result)
+        contents = _of_output(found, data, q, Columns(**columns), starts, seed, on_start)
+    elif isinstance(found, Output):
+        contents = _of_tables(found)
     else:
-        contents = _of_fit(as_fit(result, q, converged=False), data, columns)
+        seed = None if name else seed  # a saved fit does not say which it had
+        contents = _of_fit(found, data, columns)
     contents = replace(contents, name=name, seed=seed, with_wald=wald)
     return write_page(contents, Path(path), title, on_part)
+
+
+def _opened(result: ResultSource | Check, q: TableSource | None) -> Fit | Output | Check:
+    """An output is not yet verified, and may be of a run that failed."""
+    if isinstance(result, Check | Output):
+        return result
+    if isinstance(result, ListedFit) and q is not None:
+        result = result.listing.path
+    if not isinstance(result, Fit) and (
+        Path(result).suffix.lower() == ".out" or is_output(read_text(result))
+    ):
+        return read_output(result, None if q is None else read_qmatrix(q))
+    return as_fit(result, q, converged=False)
 
 
 def refuse_target(path: PathLike, inputs: Iterable[object], force: bool = False) -> None:
@@ -129,25 +140,22 @@ def _of_output(
             fit = replace(fit, absent=str(error))
         else:
             return contents_of_check(
-                check_output(fit, responses, Spec(q=q), starts, seed, progress), q
+                check_output(fit, responses, Spec(q=q), starts, seed, progress)
             )
-    fit, verification = _verified(fit, q)
+    stated = None if q is None else read_qmatrix(q)
+    verification = verify_source(fit.syntax.program.source, Spec(q=stated), with_data=False)
+    fit = replace(fit, model=with_meant_q(fit.model, verification.inferred, stated))
     findings = [*verification.findings, *reversal_findings(fit), *fit.findings]
     return Contents(fit, _with_failure(fit, findings), verification=verification)
 
 
-def contents_of_check(check: Check, q: TableSource | None) -> Contents:
-    fit, verification = _verified(check.fit, q)
+def contents_of_check(check: Check) -> Contents:
+    """The fit has the Q-matrix that its syntax means, as in every other analysis."""
+    meant = with_meant_q(check.fit.model, check.verification.inferred, check.intended_q)
+    fit = replace(check.fit, model=meant)
     if fit.responses is None:
         fit = replace(fit, absent=check.crosscheck.explanation)
-    return Contents(fit, _with_failure(fit, check.findings), check, verification)
-
-
-def _verified(fit: ListedFit, q: TableSource | None) -> tuple[ListedFit, Verification]:
-    """The fit with the Q-matrix that its syntax means, as every other analysis has it."""
-    source, stated = fit.syntax.program.source, None if q is None else read_qmatrix(q)
-    meant = replace(fit, model=as_meant(fit.model, source, stated)[0])
-    return meant, verify_source(source, Spec(q=stated), with_data=False)
+    return Contents(fit, _with_failure(fit, check.findings), check, check.verification)
 
 
 def _of_tables(output: Output) -> Contents:

@@ -163,10 +163,7 @@ def check(
     q = None if stated.q is None else read_qmatrix(stated.q)
     found = usable(read_output(path, q))
     responses = find_responses(found.syntax, found.listing, stated.data, stated.columns)
-    checked = check_output(found, responses, stated, starts, seed, progress)
-    return replace(
-        checked, findings=checked.findings + (q.findings if q else ()) + responses.findings
-    )
+    return check_output(found, responses, replace(stated, q=q), starts, seed, progress)
 
 
 def run_mplus(

@@ -16,8 +16,10 @@ from mplusgen.estimation.fit import Fit
 from mplusgen.estimation.maximise import Progress, maximise
 from mplusgen.estimation.orientation import reversal_findings
 from mplusgen.findings import Finding, has_error, worst_first
+from mplusgen.inputs.qmatrix_table import read_qmatrix
 from mplusgen.inputs.responses import Responses
 from mplusgen.inputs.spec import Spec
+from mplusgen.model.qmatrix import QMatrix
 from mplusgen.mplus.output.to_fit import ListedFit
 from mplusgen.mplus.syntax.to_model import read_syntax
 from mplusgen.results import Result, Section, finding_sections
@@ -48,13 +50,18 @@ class Cost(Result):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Check(Result):
-    """`fit` is the output's. Its scalars and tables can be read from the check itself too."""
+    """`fit` is the output's. Its scalars and tables can be read from the check itself too.
+
+    `verification` and `intended_q` are kept for the report.
+    """
 
     fit: ListedFit
     crosscheck: Crosscheck
     m2: M2 | None
     cost: Cost | None
     findings: tuple[Finding, ...]
+    verification: Verification
+    intended_q: QMatrix | None
 
     def __getattr__(self, name: str) -> Any:
         if name == "fit" or name.startswith("_"):
@@ -70,7 +77,8 @@ class Check(Result):
         return not has_error(self.findings)
 
     def to_dict(self) -> dict[str, Any]:
-        return self.fit.to_dict() | {key: each for key, each in vars(self).items() if key != "fit"}
+        own = ("crosscheck", "m2", "cost", "findings")
+        return self.fit.to_dict() | {key: getattr(self, key) for key in own}
 
     def sections(self) -> list[Section]:
         parts = [
@@ -90,7 +98,8 @@ def check_output(
     seed: int,
     progress: Progress | None,
 ) -> Check:
-    verification = verify_source(fit.syntax.program.source, replace(spec, data=None))
+    q = None if spec.q is None else read_qmatrix(spec.q)
+    verification = verify_source(fit.syntax.program.source, replace(spec, q=q, data=None))
     # The data were found and are tested by their likelihood, so the named file is beside the point.
     remarks = [each for each in verification.findings if each.code != "no-data"]
     result, native = crosscheck(fit, responses, starts, seed, progress)
@@ -100,7 +109,8 @@ def check_output(
         absolute, cost = m2(fit), _cost(native, verification, starts, seed)
     messages = [each for each in fit.findings if each.code != "mplus-long-line"]
     every = worst_first([*result.findings(), *remarks, *reversal_findings(fit), *messages])
-    return Check(fit, result, absolute, cost, every)
+    reading = (q.findings if q else ()) + responses.findings
+    return Check(fit, result, absolute, cost, every + reading, verification, q)
 
 
 def _cost(written: Fit, verification: Verification, starts: int | None, seed: int) -> Cost | None:

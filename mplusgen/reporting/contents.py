@@ -104,11 +104,7 @@ class Contents:
 
     @property
     def remarks(self) -> list[Finding]:
-        """The verifier's findings. A check's also rest on the data and the intended model."""
-        if self.check is None:
-            return list(self.verification.findings if self.verification else ())
-        others = {*self.check.crosscheck.findings(), *self.check.fit.findings}
-        return [each for each in self.check.findings if each not in others]
+        return list(self.verification.findings if self.verification else ())
 
     @property
     def mistakes(self) -> list[Finding]:

@@ -50,17 +50,6 @@ def write_listing(
     model, data, program = fit.model, fit.data, syntax.program
     setup = program.setup
     weights = posteriors(model, fit.logits, data.values)
-    items = fit.logits[: model.n_cells]
-    p = expit(items)
-    errors, flags, scaling = _errors(fit, [each.label for each in program.declared])
-    named = model.named(fit.estimates)
-    estimates = [
-        *-items,
-        *fit.logits[model.n_cells :],
-        *(named[each.label] for each in program.declared),
-    ]
-    rows = [_row(*each) for each in zip(estimates, errors, flags, strict=True)]
-    spread = errors[: model.n_cells] * p * (1 - p)
     variables = [item.upper() for item in setup.items]
     right, asked = data.totals
     saved, contents = None, {}
@@ -80,25 +69,36 @@ def write_listing(
         variables=variables,
         class_name=setup.class_name.upper(),
         margins=zip(variables, asked - right, right, strict=True),
-        scaling=scaling,
         total=data.mass.sum(),
         members=data.mass @ weights,
         modal=np.bincount(weights.argmax(axis=1), data.mass, model.n_classes),
         entropy=entropy(weights, data.mass),
         variable_of_cell=[variables[item] for item in model.item_of_cell],
         cells=model.cells.T.tolist(),
-        thresholds=rows[: model.n_cells],
-        right=[_row(*each) for each in zip(p, spread, flags, strict=False)],
-        wrong=[_row(*each) for each in zip(1 - p, spread, flags, strict=False)],
-        means=rows[model.n_cells : model.n_cells + model.n_classes - 1],
-        new=[
-            (each.label.upper(), row)
-            for each, row in zip(program.declared, rows[len(fit.logits) :], strict=True)
-        ],
+        **_estimates(fit, [each.label for each in program.declared]),
         saved=saved,
         voucher=saved and voucher(saved.name, content),
     )
     write_together({path: text, **contents})
+
+
+def _estimates(fit: Fit, labels: list[str]) -> dict[str, object]:
+    """The template's rows of results, with `labels` as the new parameters."""
+    cells, logits = fit.model.n_cells, fit.logits
+    errors, flags, scaling = _errors(fit, labels)
+    named = fit.model.named(fit.estimates)
+    estimates = [*-logits[:cells], *logits[cells:], *(named[label] for label in labels)]
+    rows = [_row(*each) for each in zip(estimates, errors, flags, strict=True)]
+    p = expit(logits[:cells])
+    spread = errors[:cells] * p * (1 - p)
+    return {
+        "scaling": scaling,
+        "thresholds": rows[:cells],
+        "right": [_row(*each) for each in zip(p, spread, flags, strict=False)],
+        "wrong": [_row(*each) for each in zip(1 - p, spread, flags, strict=False)],
+        "means": rows[cells : cells + fit.model.n_classes - 1],
+        "new": list(zip(map(str.upper, labels), rows[len(logits) :], strict=True)),
+    }
 
 
 def _errors(fit: Fit, labels: list[str]) -> tuple[Floats, list[str | None], float | None]:

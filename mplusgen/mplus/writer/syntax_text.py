@@ -109,49 +109,56 @@ def syntax_text(
         for j, design in enumerate(specification.designs)
     ]
     options = merged(_options(model, files, name_list(variables)), extra)
-    names = [entry("Attribute", str(k), name) for k, name in enumerate(model.attributes, 1)]
-    names += [
-        entry("Item", v, item) for v, item in zip(variables, model.items, strict=True) if v != item
-    ]
-    names += [entry("File", "ids", files.ids)] if files.ids else []
-    heading = [
-        title or specification.title,
-        *(f"Hierarchy {chain}" for chain in hierarchy_text(specification.hierarchy)),
-    ]
-    # A colon could make the start of a title's line a command.
-    heading = [
-        ascii_text(line).replace(":", " ").replace(";", ",").replace('"', "'") for line in heading
-    ]
-    cells = model.cells - model.cells.min(axis=1, keepdims=True)
     text = render_template(
         "input.inp.j2",
         mark=MARK,
         seal=SEAL,
         vouchers=files.vouchers,
-        title="\n".join(
-            textwrap.fill(line, WIDTH, initial_indent="    ", subsequent_indent="    ")
-            for line in heading
-        ),
-        names=names,
+        title=_title(specification, title),
+        names=_names(model, variables, files.ids),
         data_file=files.data,
         has_data=files.has_data,
         before_model=[(command, options.pop(command)) for command in ("VARIABLE", "ANALYSIS")],
         after_model=options.items(),
         mean_starts=[start_text(shown.get(f"m{k}")) for k in range(1, model.n_classes)],
-        classes=[
-            (
-                profile,
-                [
-                    (v, item.labels[cell])
-                    for v, item, cell in zip(variables, items, column, strict=True)
-                ],
-            )
-            for profile, column in zip(model.classes, cells.T.tolist(), strict=True)
-        ],
+        classes=_classes(model, variables, items),
         structure=_structure(specification, shown),
         items=items,
     )
     return sealed(text)
+
+
+def _title(specification: Specification, title: str | None) -> str:
+    chains = (f"Hierarchy {chain}" for chain in hierarchy_text(specification.hierarchy))
+    # A colon could make the start of a title's line a command.
+    lines = (
+        ascii_text(line).replace(":", " ").replace(";", ",").replace('"', "'")
+        for line in (title or specification.title, *chains)
+    )
+    return "\n".join(
+        textwrap.fill(line, WIDTH, initial_indent="    ", subsequent_indent="    ")
+        for line in lines
+    )
+
+
+def _names(model: Model, variables: Sequence[str], ids: str | None) -> list[str]:
+    """The comments by which the user's names come back from an output."""
+    names = [entry("Attribute", str(k), name) for k, name in enumerate(model.attributes, 1)]
+    names += [
+        entry("Item", v, item) for v, item in zip(variables, model.items, strict=True) if v != item
+    ]
+    return [*names, entry("File", "ids", ids)] if ids else names
+
+
+def _classes(
+    model: Model, variables: Sequence[str], items: Sequence[ItemText]
+) -> list[tuple[str, list[tuple[str, str]]]]:
+    """Each profile, with each variable's threshold label."""
+    cells = model.cells - model.cells.min(axis=1, keepdims=True)
+    return [
+        (profile, [(v, item.labels[k]) for v, item, k in zip(variables, items, own, strict=True)])
+        for profile, own in zip(model.classes, cells.T.tolist(), strict=True)
+    ]
 
 
 def _options(model: Model, files: Files, items: str) -> dict[str, dict[str, str]]:
