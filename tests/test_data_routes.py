@@ -47,6 +47,15 @@ def test_generate_never_takes_a_file_whose_name_is_part_of_its_own(tmp_path):
     assert (tmp_path / "prob.dat").read_text() == "mine"
 
 
+def test_a_file_whose_name_is_part_of_the_data_files_does_not_get_its_ids(tmp_path):
+    answers = pd.read_csv(ECPE_DATA, nrows=200).rename(index="s{}".format)
+    fit = mg.run(mg.generate(ECPE_Q, tmp_path / "data.inp", answers, starts=1).path, starts=1)
+    assert fit.data.ids[0] == "s0"
+    (tmp_path / "a.dat").write_text("1" + " 1" * 28 + "\n2" + " 0" * 28)
+    people = mg.classify(tmp_path / "data.native.out", tmp_path / "a.dat").people
+    assert people.iloc[:, 0].tolist() == ["1", "2"]
+
+
 def test_a_selection_never_replaces_its_input(ecpe, tmp_path):
     (q := tmp_path / "s_qmatrix.csv").write_text(text := ECPE_Q.read_text() + "\n")
     with pytest.raises(mg.InputError, match="one of the inputs"):
@@ -123,7 +132,8 @@ def test_other_peoples_prevalence_is_their_own(ecpe, schools):
     assert found.attributes["prevalence"].tolist() == pytest.approx(
         people[list(ecpe().attributes)].mean().tolist()
     )
-    assert [each.code for each in found.findings] == ["data-columns", "unanswered-items"]
+    codes = [each.code for each in found.findings]
+    assert codes == ["data-columns", "unanswered-items", "other-people"]
 
 
 def test_a_table_laid_out_as_names_keeps_its_index(clustered, schools):

@@ -79,6 +79,10 @@ SAVERS = {
         .rename(columns=str.lower)
         .to_csv(path, sep=";", decimal=",", encoding="utf-16")
     ),
+    "tabs.txt": lambda table, path: table.to_csv(path, sep="\t", header=False, index=False),
+    "commas.txt": lambda table, path: table.to_csv(
+        path, sep=" ", header=False, index=False, decimal=",", na_rep="."
+    ),
     "mplus.dat": lambda table, path: table.to_csv(
         path, sep="\t", header=False, index=False, na_rep="."
     ),

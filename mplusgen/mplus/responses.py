@@ -3,7 +3,7 @@
 import os
 import re
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from mplusgen.inputs.export import read_csv_rows
 from mplusgen.inputs.files import read_text
 from mplusgen.inputs.response_table import Columns
 from mplusgen.inputs.responses import Responses
-from mplusgen.inputs.rows import NOT_TEXT
+from mplusgen.inputs.rows import NOT_TEXT, find_delimiter
 from mplusgen.inputs.table import TableSource
 from mplusgen.inputs.variables import Variables, read_by_variables
 from mplusgen.mplus.data_file import declared_columns, id_texts, locate, read_records, to_responses
@@ -108,15 +108,28 @@ def _read(syntax: Syntax, source: TableSource, columns: Columns, new_people: boo
         return read_by_variables(source, items, variables_of(syntax), columns, new_people)
     text, name = read_text(source), Path(source).name
     first = re.split(r"\s*,\s*|\s+", text.lstrip().partition("\n")[0].strip())
-    own = name.lower() in setup.path("DATA").lower()
-    items_only = len(first) == len(setup.items) < len(setup.names) and not own
-    if has_header(text, setup) or items_only or first == list(items):
+    own = name.lower() == PureWindowsPath(setup.path("DATA")).name.lower()
+    items_only = len(first) == len(setup.items) < len(setup.names)
+    is_table = not own and (items_only or _is_sheet(text, setup))
+    if has_header(text, setup) or is_table or first == list(items):
         return read_by_variables(source, items, variables_of(syntax), columns, new_people)
     values = declared_columns(read_records(name, text, setup), setup)
     responses = to_responses(name, values, _with_roles(setup, columns), items)
     responses = replace(responses, file=Path(source))
     # Row numbers stand for the user's IDs only in the data file that was written with the syntax.
     return _with_own_ids(syntax, responses) if own else responses
+
+
+def _is_sheet(text: str, setup: Setup) -> bool:
+    """Whether full rows have empty cells or decimal commas, which Mplus's rules would miscount."""
+    if (delimiter := find_delimiter(text)) == ",":
+        return False
+    rows = (line.split(delimiter.strip(" ") or None) for line in text.split("\n") if line.strip())
+    widths, miscounted = set(), False
+    for cells in rows:
+        widths.add(len(cells))
+        miscounted = miscounted or any(not cell.strip() or "," in cell for cell in cells)
+    return miscounted and widths in ({len(setup.names)}, {len(setup.items)})
 
 
 def saved_posteriors(syntax: Syntax, listing: Listing) -> pd.DataFrame | None:
