@@ -252,7 +252,13 @@ def test_only_an_earlier_report_is_replaced_unasked(listing, tmp_path):
     first = path.read_bytes()
     assert cli("report", listing, "-o", path).exit_code == 0 and path.read_bytes() == first
     before = {each: each.read_bytes() for each in tmp_path.iterdir()}
-    for target in (listing, tmp_path / "small.dat", tmp_path, path / "below.html"):
+    for target in (
+        listing,
+        tmp_path / "small.dat",
+        tmp_path,
+        path / "below.html",
+        tmp_path / "r.pdf",
+    ):
         assert cli("report", listing, "-o", target, "--force").exit_code == 2
     assert {each: each.read_bytes() for each in tmp_path.iterdir()} == before
 

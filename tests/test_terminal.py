@@ -94,6 +94,14 @@ def test_the_step_after_running_mistyped_syntax_is_to_mend_it(tmp_path, monkeypa
     assert suggested(result) == ["verify", "a.inp", "--fix", "a_mended.inp"]
 
 
+def test_the_report_that_is_suggested_does_not_rest_on_other_people(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    pd.read_csv("my data.csv").head(50).to_csv("others.csv", index=False)
+    result = cli("reliability", "fit.json", "--data", "others.csv")
+    assert suggested(result)[:3] == ["report", "fit.json", "-o"]
+    assert "my data.csv" in suggested(cli("reliability", "fit.json", "--data", "my data.csv"))
+
+
 def test_words_are_quoted_for_the_shell():
     assert quoted(r"C:\My data\a&b.out", windows=True) == r'"C:\My data\a&b.out"'
     assert quoted("a->b", windows=True) == '"a->b"' and quoted(r"C:\a.out", True) == r"C:\a.out"

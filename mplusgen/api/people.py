@@ -141,4 +141,6 @@ def reliability(
 ) -> reliabilities.Reliability:
     """Classification accuracy and consistency, prevalence, and the attributes' correlations."""
     fit, others = with_any_data(result, data, q, columns)
-    return replace(reliabilities.reliability(fit, others), findings=_cautions(fit))
+    message = "These responses are not the sample, with any weights, that the model was fitted to."
+    findings = _cautions(fit) + (Finding("other-people", "note", message),) * others
+    return replace(reliabilities.reliability(fit, others), findings=findings)

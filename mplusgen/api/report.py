@@ -107,6 +107,8 @@ def _opened(result: ResultSource | Check, q: TableSource | None) -> Fit | Output
 
 def refuse_target(path: PathLike, inputs: Iterable[object], force: bool = False) -> None:
     """No report goes over one of the `inputs`, nor without `force` over what is not a report."""
+    if Path(path).suffix.lower() in (".pdf", ".doc", ".docx"):
+        raise InputError(f"Cannot write {Path(path).name}: name it .html, and print that to a PDF.")
     refuse_losing(path, inputs, force, _is_report, "is not an earlier report")
 
 

@@ -108,7 +108,8 @@ def _after_output(call: Call, file: Path) -> Step:
 
 
 def to_report(call: Call) -> Step:
-    return _report(call["result"], *call.options(*_DATA))
+    # A report rests on the sample that was fitted.
+    return _report(call["result"], *call.options(*["q"] if call.found("other-people") else _DATA))
 
 
 def after_demo(call: Call) -> Step:
