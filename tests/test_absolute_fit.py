@@ -210,3 +210,12 @@ def test_a_constant_item_adds_nothing_to_m2():
     kept, dropped = map(mg.m2, fits)
     assert (kept.statistic, kept.df) == (pytest.approx(dropped.statistic, abs=0.01), dropped.df)
     assert len(mg.item_fit(fits[0]).pairs) == len(mg.item_fit(fits[1]).pairs)
+
+
+def test_constant_items_may_leave_more_parameters_than_moments():
+    q = pd.DataFrame({"skill": 1}, pd.Index([f"q{k}" for k in range(9)], name="item"))
+    answers = mg.simulate(q, 500).data.assign(q5=1, q6=1, q7=0, q8=0)
+    responses = read_responses(answers, list(q.index), Columns())
+    kept, dropped = (mg.m2(mg.fit(each, responses, starts=1)) for each in (q, q[:5]))
+    # Two classes' 15 moments identify a mean and a loading for each of the 5 items.
+    assert (kept.statistic, kept.df) == (pytest.approx(dropped.statistic, abs=0.01), 15 - 10)

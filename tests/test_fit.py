@@ -1,6 +1,8 @@
 """The native fitter against the R packages, a general optimiser and its own laws."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 
 import numpy as np
 import pandas as pd
@@ -8,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from scipy.optimize import minimize
 from support import ECPE_DATA, ECPE_Q, FIXTURES
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import mplusgen as mg
 from examples import SMALL_Q, interior, simulated, specifications
@@ -187,3 +190,41 @@ def test_profiles_that_no_item_tells_apart_share_equally(peer):
     fit = peer("fraction_dina")[1]
     shares = pd.Series(fit.proportions).groupby([column.tobytes() for column in fit.model.cells.T])
     assert (shares.max() - shares.min()).max() < 1e-9
+
+
+def test_starts_agree_however_large_the_sample():
+    model = mg.specify(SMALL_Q)
+    answers = mg.simulate(SMALL_Q, 1000).data
+    small, huge = (mg.fit(model, answers.assign(f=f), frequency="f") for f in (1, 10**6))
+    assert huge.loglikelihood == pytest.approx(small.loglikelihood * 1e6, rel=1e-10)
+    assert huge.starts == small.starts == {"run": 12, "reached_best": 12}
+
+
+def test_an_attribute_that_ends_reversed_is_turned():
+    """Here only a start that ends with one attribute's 0 and 1 exchanged finds the maximum."""
+    options = {"scheme": "probability:0.3,0.7", "correlation": 0.8, "means": 1, "seed": 11}
+    fit = mg.fit(mg.specify(SMALL_Q, monotone=False), mg.simulate(SMALL_Q, 200, **options).data)
+    assert fit.loglikelihood == pytest.approx(-1274.3127, abs=1e-3)
+    assert "reversed-attribute" not in {each.code for each in fit.findings}
+
+
+def test_fits_that_overlap_in_two_threads_give_the_cores_back():
+    model, (first_in, second_in, first_out) = mg.specify(SMALL_Q), (Event() for _ in range(3))
+    responses = read_responses(simulated(model, 300), model.items, Columns())
+
+    def fit(say, wait):
+        def progress(done, total):
+            say.set()
+            assert wait.wait(60)
+
+        return maximise(model, responses, starts=2, progress=progress)
+
+    with threadpool_limits(2), ThreadPoolExecutor(2) as pool:
+        before = threadpool_info()
+        first = pool.submit(fit, first_in, second_in)
+        assert first_in.wait(60)
+        second = pool.submit(fit, second_in, first_out)
+        first.result()
+        first_out.set()
+        assert np.array_equal(first.result().estimates, second.result().estimates)
+        assert threadpool_info()[: len(before)] == before

@@ -95,8 +95,9 @@ def _column_space(matrix: Floats) -> Floats:
     if not matrix.shape[1]:
         return matrix
     triangle = _triangle(matrix, 1e6)
-    if _condition(triangle) * _RANK_TOLERANCE > 1:
-        _, values, turn = svd(triangle, check_finite=False)
+    # Constant items keep their columns but have no moments, so the columns may be the more.
+    if len(triangle) < matrix.shape[1] or _condition(triangle) * _RANK_TOLERANCE > 1:
+        _, values, turn = svd(triangle, full_matrices=False, check_finite=False)
         kept = values > _RANK_TOLERANCE * values[0]
         return np.asarray(matrix @ (turn[kept].T / values[kept]))
     return _divided(matrix, triangle)

@@ -107,10 +107,11 @@ class EM:
     ) -> Solution:
         """The maximum above a start, which need not lie in the model.
 
-        The climb ends early where it has all but reached a maximum that is `known`.
+        A looser `tolerance` does not grow with the sample, as maxima are compared by a fixed
+        margin. The climb ends early where it has all but reached a maximum that is `known`.
         """
         self._steps, self._known = 0, known
-        tolerance *= self._far
+        tolerance = max(tolerance, TOLERANCE * self._far)
         items, classes = logits[: self._n_cells], logits[self._n_cells :]
         probabilities, proportions = self._mstep.place(expit(items), softmax(classes))
         step = self._maximum(self._step(_angles(probabilities, proportions), np.inf), tolerance)

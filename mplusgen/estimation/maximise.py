@@ -13,7 +13,7 @@ from mplusgen.estimation.em import EM, TOLERANCE, Solution
 from mplusgen.estimation.estep import Likelihood
 from mplusgen.estimation.fit import Fit, Search
 from mplusgen.estimation.mstep import has_mstep
-from mplusgen.estimation.orientation import oriented, reversal_findings
+from mplusgen.estimation.orientation import mirrored, oriented, reversal_findings
 from mplusgen.estimation.sqp import SQP
 from mplusgen.estimation.starts import halfway, seeded_starts, written
 from mplusgen.estimation.threads import on_cores, one_blas_thread
@@ -87,7 +87,8 @@ def _start_points(
     yield from written(model, sensible := next(ours))
     for turn, point in enumerate(chain([sensible], ours)):
         if likelihood.is_large and fitter is EM:
-            point = model.logits(EM(model, likelihood.sample(turn)).climb(point, 0.1).values)
+            part = likelihood.sample(turn)
+            point = model.logits(EM(model, part).climb(point, max(0.1, part.people / 1e4)).values)
         yield point
 
 
@@ -120,7 +121,20 @@ class _Searcher:
             point = self._model.logits(best.values)
             best = self._fitter(self._model, self._likelihood).climb(point, TOLERANCE)
             self._steps += best.steps
+        best = self._upright(best)
         return best, Search(len(self._independent), max(self._reached(), 1), self._steps)
+
+    def _upright(self, best: Solution) -> Solution:
+        """Without order constraints, a start may end with an attribute's 0 and 1 exchanged.
+
+        Where the model has the same maximum the right way round, that is the one to report.
+        """
+        if (point := mirrored(self._model, best.values)) is None:
+            return best
+        other = self._fitter(self._model, self._likelihood).climb(point, TOLERANCE)
+        self._steps += other.steps
+        same = other.converged and other.loglikelihood >= best.loglikelihood - SAME_MAXIMUM / 20
+        return other if same else best
 
     def _add_starts(self, starts: int | None) -> None:
         """Up to `starts`, or else until the best maximum so far has been reached often enough."""

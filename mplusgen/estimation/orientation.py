@@ -7,8 +7,10 @@ import numpy as np
 
 from mplusgen.arrays import Bools, Floats
 from mplusgen.estimation.fit import Fit
+from mplusgen.estimation.starts import by_cell
 from mplusgen.findings import Finding
 from mplusgen.model.model import Model
+from mplusgen.model.specification import Specification
 
 
 def _reversed(model: Model, values: Floats) -> Bools:
@@ -26,6 +28,21 @@ def oriented(model: Model, values: Floats) -> Model:
     if model.is_oriented or not (turned := _reversed(model, values)).any():
         return model
     return replace(model, profiles=(model.profiles ^ turned).astype(np.int8))
+
+
+def mirrored(model: Model, values: Floats) -> Floats | None:
+    """A specified model's logits with its reversed attributes turned, if its profiles allow it."""
+    source = model.source
+    if not isinstance(source, Specification) or source.monotone:
+        return None
+    if not (turned := _reversed(model, values)).any():
+        return None
+    position = {row.tobytes(): k for k, row in enumerate(model.profiles)}
+    images = (model.profiles ^ turned).astype(model.profiles.dtype)
+    if -1 in (order := [position.get(row.tobytes(), -1) for row in images]):
+        return None
+    logits = model.logits(values)
+    return by_cell(model, logits[model.cells[:, order]], logits[model.n_cells :][order])
 
 
 def reversal_findings(fit: Fit) -> tuple[Finding, ...]:

@@ -21,7 +21,7 @@ def seeded_starts(model: Model, responses: Responses, seed: int) -> Iterator[Flo
     shape, even = (len(model.items), 1), np.zeros(model.n_classes)
     # A little noise, since EM cannot leave a start that treats two attributes alike.
     effects = random.uniform(0.95, 1.05, (shape[0], len(model.attributes)))
-    yield _by_cell(model, easiness + 2.5 * (_mastery(model, effects) - 0.5), even)
+    yield by_cell(model, easiness + 2.5 * (_mastery(model, effects) - 0.5), even)
     # Syntax for two classes may well mean the first to be the higher.
     unordered = len(model.attributes) == 1 and not isinstance(model.source, Specification)
     # Classes that no item tells apart start, and so end, with equal shares and not random ones.
@@ -45,7 +45,7 @@ def seeded_starts(model: Model, responses: Responses, seed: int) -> Iterator[Flo
             table = easiness + random.uniform(0.5, 4, shape) * (
                 mastery - (mastery @ softmax(classes))[:, None]
             )
-        yield _by_cell(model, table, classes)
+        yield by_cell(model, table, classes)
 
 
 def written(model: Model, otherwise: Floats) -> Iterator[Floats]:
@@ -83,7 +83,7 @@ def transferred(fit: Fit, model: Model) -> Floats:
         for name, row in zip(model.classes, model.profiles, strict=True)
     ]
     shares = np.where(known, fit.proportions[nearest], 0.0) + 1e-4 / model.n_classes
-    return _by_cell(model, np.clip(fit.logits[fit.model.cells[:, nearest]], -7, 7), np.log(shares))
+    return by_cell(model, np.clip(fit.logits[fit.model.cells[:, nearest]], -7, 7), np.log(shares))
 
 
 def _mastery(model: Model, effects: Floats) -> Floats:
@@ -94,6 +94,7 @@ def _mastery(model: Model, effects: Floats) -> Floats:
     return np.asarray(weights @ model.profiles.T / (weights.sum(axis=1, keepdims=True) + 1e-12))
 
 
-def _by_cell(model: Model, table: Floats, classes: Floats) -> Floats:
+def by_cell(model: Model, table: Floats, classes: Floats) -> Floats:
+    """The logits that come nearest to a table of items by classes."""
     cells = model.cells.ravel()
     return np.concatenate([np.bincount(cells, table.ravel()) / np.bincount(cells), classes])

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache
+from threading import Lock
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -24,17 +25,43 @@ def _libraries(with_scipy: bool) -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+class _Limit:
+    """The libraries' setting is the whole process's, so only its last holder gives it back."""
+
+    def __init__(self) -> None:
+        self._lock, self._holders, self._before = Lock(), 0, 1
+        self._limits: dict[Any, Any] = {}
+
+    def __enter__(self) -> int:
+        """The number of threads that the libraries had."""
+        with self._lock:
+            libraries = _libraries("scipy.linalg" in sys.modules)
+            if not self._holders:
+                theirs = (each.num_threads for each in libraries.lib_controllers)
+                self._before = max(theirs, default=1)
+            self._limits.setdefault(libraries, libraries.limit(limits=1))
+            self._holders += 1
+            return self._before
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._holders -= 1
+            while self._limits and not self._holders:
+                self._limits.popitem()[1].restore_original_limits()
+
+
+_LIMIT = _Limit()
+
+
 @contextmanager
 def one_blas_thread(cores: int = 0) -> Iterator[None]:
     """Our products are small and many, so the cores do more under `on_cores` than within each."""
-    libraries = _libraries("scipy.linalg" in sys.modules)
-    theirs = (each.num_threads for each in libraries.lib_controllers)
-    token = _CORES.set(cores or _CORES.get() or max(theirs, default=1))
-    try:
-        with libraries.limit(limits=1):
+    with _LIMIT as theirs:
+        token = _CORES.set(cores or _CORES.get() or theirs)
+        try:
             yield
-    finally:
-        _CORES.reset(token)
+        finally:
+            _CORES.reset(token)
 
 
 def all_blas_threads() -> AbstractContextManager[object]:
