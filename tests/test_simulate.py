@@ -162,11 +162,14 @@ def test_only_our_own_untouched_data_are_replaced(tmp_path):
         ({"correlation": 1}, "between -1 and 1"),
         ({"correlation": -0.6}, "positive definite"),
         ({"correlation": "0.8..0.5"}, "Cannot read"),
+        ({"correlation": np.eye(3) + 0.5}, "1 on its diagonal"),
         ({"means": [0, 1]}, "3 numbers"),
+        ({"means": {"a": 0, "b": 1, "c": 0}}, "attributes are add"),
         ({"proportions": "000=0.5,111=0.2"}, "sum to 1"),
         ({"proportions": "010=1", "hierarchy": "add -> carry"}, "permitted"),
         ({"proportions": "000=1", "correlation": 0.5}, "take the place"),
         ({"missing_rate": 15}, "share below 1"),
+        ({"output": "."}, "is a folder"),
         ({"booklets": 2}, "from 3"),
         ({"q_error": 0.9, "q": Q20}, "cannot take"),
         ({"q_error": 20}, "share of the entries"),
@@ -184,3 +187,17 @@ def test_a_long_chain_of_attributes():
     found = mg.simulate(q, 2000, hierarchy=[names], correlation=0.9)
     assert (np.diff(found.profiles[names].to_numpy(), axis=1) <= 0).all()
     assert found.profiles["a15"].mean() == pytest.approx(0.5, abs=0.04) and found.redrawn
+
+
+def test_labelled_numbers_go_by_their_labels():
+    names = ["add", "carry", "borrow"]
+    matrix = pd.DataFrame([[1, 0.9, 0], [0.9, 1, 0.2], [0, 0.2, 1]], names, names)
+    means = pd.Series([1, 0, -1], names)
+    plain = mg.simulate(SMALL_Q, 200, correlation=[0.9, 0, 0.2], means=[1, 0, -1]).profiles
+    for order in (means[::-1], means[::-1].to_dict()):
+        found = mg.simulate(SMALL_Q, 200, correlation=matrix.iloc[::-1, ::-1], means=order)
+        assert found.profiles.equals(plain)
+    rounded = matrix.to_numpy() + np.tri(3) * 1e-15
+    assert mg.simulate(SMALL_Q, 200, correlation=rounded, means=means).profiles.equals(plain)
+    one = mg.simulate(SMALL_Q, 5, proportions=pd.Series({"110": 1.0}))
+    assert set(one.profiles["profile"]) == {"110"}

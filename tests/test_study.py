@@ -1,5 +1,7 @@
 """Monte Carlo studies: their tables, their folder, their workers, and the papers' examples."""
 
+import multiprocessing
+import os
 import re
 import shutil
 import sqlite3
@@ -19,6 +21,7 @@ from examples import SMALL_Q
 from mplusgen.estimation import em
 from mplusgen.simulation import replication
 from mplusgen.simulation.summary import summarise
+from mplusgen.simulation.workers import in_parallel
 
 EXAMPLES = ROOT / "examples/studies"
 BASE = f"q = '{SMALL_Q}'\nstarts = 1\n"
@@ -315,3 +318,77 @@ def test_a_small_version_of_each_example(name, replications, statistic, low, hig
     assert not study.conditions[["failed", "unconverged"]].any(axis=None)
     assert low <= pooled(rates(study, statistic)) <= high
     assert max(map(len, repr(study).replace(str(tmp_path), "").splitlines())) <= 80
+
+
+def test_an_output_of_another_rule_of_the_same_size_is_not_collected(written, tmp_path):
+    path = written('replications = 1\nn = 400\nfitted = ["dina", "dino", "acdm", "rrum"]')
+    folder = tmp_path / "for mplus"
+    mg.study_inputs(path, folder, workers=1)
+    for right, wrong in ((1, 2), (3, 4)):
+        mg.run(folder / f"c00{right}_r0001.inp")
+        for each in (right, wrong):
+            shutil.copy(folder / f"c00{right}_r0001.native.out", folder / f"c00{each}_r0001.out")
+    found = mg.study(path, folder, collect=folder, workers=1)
+    assert found.conditions["failed"].tolist() == [0, 1, 0, 1]
+    assert "another model" in found.findings[0].message
+
+
+def test_an_attribute_may_have_the_name_of_a_column(tmp_path):
+    q = pd.read_csv(SMALL_Q).rename(columns={"add": "condition", "carry": "rmsea"})
+    q.to_csv(tmp_path / "q.csv", index=False)
+    path = tmp_path / "study.toml"
+    path.write_text("q = 'q.csv'\nn = 300\nreplications = 2\nstatistics = ['accuracy', 'm2']")
+    found = mg.study(path, tmp_path / "out", workers=1)
+    (shown,) = (each.table.iloc[0] for each in found.own_sections() if each.title == "Means")
+    means = found.replications.groupby(["statistic", "parameter"], dropna=False)["value"].mean()
+    assert shown["condition"] == 1
+    assert shown["rmsea"] == pytest.approx(means["rmsea"].item())
+    assert shown["accuracy(rmsea)"] == pytest.approx(means["attribute_accuracy", "rmsea"])
+
+
+def test_estimates_without_an_error_are_warned_of(written, tmp_path):
+    text = "replications = 2\nn = 500\ngenerating = 'dina'\nfitted = 'lcdm'\n"
+    found = mg.study(written(text + "statistics = 'parameters'"), tmp_path / "out", workers=1)
+    left_out = found.summary.query("measure == 'coverage'")["undefined"].sum()
+    assert found.findings[0].message.startswith(f"{left_out} estimates have no standard error")
+
+
+def test_reversed_attributes_are_warned_of(tmp_path):
+    """The hierarchy has no mirror image, so the attribute cannot be turned."""
+    true = mg.simulate(SMALL_Q, 1, rule="dina", hierarchy="add -> carry").probabilities
+    true.loc[["q2", "q5", "q7", "q9"]] = 1 - true
+    true.to_csv(tmp_path / "true.csv")
+    text = "parameters = 'true.csv'\nmonotone = false\nreplications = 2\n"
+    (tmp_path / "study.toml").write_text(f"q = '{SMALL_Q}'\nn = 500\n{text}")
+    (finding,) = mg.study(tmp_path / "study.toml", tmp_path / "out", workers=1).findings
+    assert finding.code == "reversed-attribute" and "In 2 of 2" in finding.message
+
+
+@pytest.mark.parametrize(
+    ("typed", "levels"),
+    [
+        ("proportions = [0.5, 0, 0, 0, 0, 0, 0, 0.5]", ["0.5,0,0,0,0,0,0,0.5"]),
+        ("proportions = [{000 = 0.6, 111 = 0.4}, '101=1']", ["000=0.6,111=0.4", "101=1"]),
+        ("correlation = [[0.1, 0.2, 0.3], 0.5]", ["0.1,0.2,0.3", 0.5]),
+    ],
+)
+def test_a_level_may_be_a_list_or_a_table(typed, levels, written, tmp_path):
+    found = mg.study(written(f"replications = 1\nn = 200\n{typed}"), tmp_path / "out", workers=1)
+    assert found.conditions[typed.split()[0]].tolist() == levels
+
+
+def test_a_lost_worker_is_an_error_that_says_how_to_go_on():
+    with pytest.raises(mg.MplusgenError, match="same command again"):
+        in_parallel(os._exit, [(1,)] * 2, print, 2, None)
+
+
+def test_an_interrupt_stops_the_workers_although_its_traceback_is_kept():
+    workers = []
+
+    def interrupt(pid):
+        workers.extend(each for each in multiprocessing.active_children() if each.pid == pid)
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt) as kept:
+        in_parallel(os.getpid, [()] * 1000, interrupt, 2, None)
+    assert kept.tb and [each.is_alive() for each in workers] == [False]

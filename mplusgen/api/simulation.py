@@ -73,7 +73,8 @@ def simulate(
     wrong = misspecified(_q_of(bank), q_error, for_q) if q_error else None
     if output is None:
         return Simulated.of(process, process.draw(for_data), wrong)
-    path = Path(output)
+    if (path := Path(output)).is_dir():
+        raise InputError(f"{path} is a folder. Name the data file, such as {path / 'data.csv'}.")
     record = path.with_name(f"{path.stem}_record.txt")
     parts = ["", "_profiles", *["_qmatrix"] * bool(wrong)]
     paths = [path.with_stem(path.stem + part) for part in parts]

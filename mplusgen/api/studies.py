@@ -6,6 +6,7 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 
+from mplusgen.analysis.nesting import nesting
 from mplusgen.api.simulation import given_bank
 from mplusgen.errors import InputError, MplusgenError
 from mplusgen.estimation.agreement import mismatch
@@ -24,7 +25,7 @@ from mplusgen.simulation.replication import Outcome, condition_of, replicate
 from mplusgen.simulation.store import opened
 from mplusgen.simulation.study_file import StudyFile, read_study, refuse_too_large
 from mplusgen.simulation.tables import TABLES, Study
-from mplusgen.simulation.workers import in_parallel
+from mplusgen.simulation.workers import Done, in_parallel
 
 Task = tuple[int, int]
 """A condition and a replication, each counted from 1."""
@@ -61,11 +62,8 @@ def study(
         # Mplus may have been run again, so its outputs are always read afresh.
         finished = store.finished() if collect is None else set()
         left = [task for task in tasks if task not in finished]
-        outcomes = in_parallel(job, left, workers, scheduler)
-        for done, outcome in enumerate(outcomes, len(tasks) - len(left) + 1):
-            store.add(outcome)
-            if progress:
-                progress(done, len(tasks))
+        take = _counted(store.add, progress, len(tasks) - len(left), len(tasks))
+        in_parallel(job, left, take, workers, scheduler)
         wanted = [each for each in store.outcomes() if each.replication <= tasks[-1][1]]
     found = Study.of(stated.title, design, wanted, stated.alphas)
     refuse_others(paths, record, stated.inputs, force)
@@ -86,15 +84,27 @@ def study_inputs(
     """Write each replication's Mplus input and data to `folder`. `study` collects the outputs."""
     stated, tasks = _planned(path, replications, mplus=True)
     job = partial(_write_input, stated.design.model_dump_json(), Path(folder).absolute(), force)
-    findings = []
+    results: list[Finding | None] = []
     with opened(Path(folder), stated.design):
-        for done, finding in enumerate(in_parallel(job, tasks, workers, scheduler), 1):
-            findings += [finding] if finding else []
-            if progress:
-                progress(done, len(tasks))
+        take = _counted(results.append, progress, 0, len(tasks))
+        in_parallel(job, tasks, take, workers, scheduler)
+    findings = [each for each in results if each]
     message = f"Wrote {len(tasks) - len(findings):,} of {len(tasks):,} inputs, with their data."
     findings = [Finding("wrote", "note", message), *sorted(findings, key=lambda f: f.message)]
     return Generated(Path(folder), "", (Path(folder),), tuple(findings))
+
+
+def _counted(
+    take: Callable[[Done], None], progress: Progress | None, done: int, total: int
+) -> Callable[[Done], None]:
+    def taken(result: Done) -> None:
+        nonlocal done
+        take(result)
+        done += 1
+        if progress:
+            progress(done, total)
+
+    return taken
 
 
 def _planned(path: PathLike, replications: int | None, mplus: bool) -> tuple[StudyFile, list[Task]]:
@@ -132,17 +142,18 @@ def _collect(design: str, folder: Path, number: int, replication: int) -> Outcom
     return replicate(design, number, replication, partial(_mplus_fit, path))
 
 
+def _outline(model: Model) -> tuple[object, ...]:
+    return model.items, model.classes, model.n_parameters
+
+
 def _mplus_fit(path: Path, model: Model, sample: Sample) -> Fit:
     from mplusgen.api.loading import as_fit
 
     if not path.is_file():
         raise InputError("There is no Mplus output.")
     fit = as_fit(path, None, converged=False)
-    if (fit.model.items, fit.model.classes, fit.n_parameters) != (
-        model.items,
-        model.classes,
-        model.n_parameters,
-    ):
+    # Rules such as DINA and DINO have the same size, and conditions share their data.
+    if _outline(fit.model) != _outline(model) or (fit.converged and not nesting(fit, model)):
         raise InputError("The Mplus output is of another model than the study's.")
     if fit.converged and mismatch(fit, sample.responses):
         raise InputError("The Mplus output is of other data than this replication's.")

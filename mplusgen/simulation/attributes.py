@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from mplusgen.arrays import Floats, Ints, distinct_rows
 from mplusgen.errors import InputError, listed
 from mplusgen.inputs.item_bank import ItemBank
 
-Numbers = float | str | Sequence[Any] | Floats | None
+Numbers = (
+    float | str | Sequence[Any] | Mapping[str, float] | Floats | pd.Series | pd.DataFrame | None
+)
 """One value for all, one for each, or a range such as `0.5..0.8` from which each is drawn."""
-Proportions = str | Mapping[str, float] | Sequence[float] | None
+Proportions = str | Mapping[str, float] | Sequence[float] | pd.Series | None
 
 _RAREST_PERMITTED = 1e-3
 _BATCH = 2**16
@@ -62,13 +66,11 @@ class Normal:
     correlations: Uniform
 
     @classmethod
-    def read(cls, correlation: Numbers, means: Numbers, size: int) -> Normal:
-        pairs = np.triu_indices(size, 1)
+    def read(cls, correlation: Numbers, means: Numbers, attributes: Sequence[str]) -> Normal:
+        pairs = np.triu_indices(size := len(attributes), 1)
+        correlation, means = (_in_order(each, attributes) for each in (correlation, means))
         if np.ndim(np.array(correlation, dtype=object)) == 2:
-            matrix = np.asarray(correlation)
-            if matrix.shape != (size, size) or not np.array_equal(matrix, matrix.T):
-                raise InputError(f"The correlation matrix must be symmetric, {size} by {size}.")
-            correlation = matrix[pairs]
+            correlation = _correlation_matrix(correlation, size)[pairs]
         normal = cls(
             Uniform.read(0 if means is None else means, size, "means"),
             Uniform.read(0 if correlation is None else correlation, len(pairs[0]), "correlation"),
@@ -108,6 +110,36 @@ class Normal:
         return np.concatenate(kept), drawn - n
 
 
+def _in_order(given: Any, attributes: Sequence[str]) -> Any:
+    """Numbers that are labelled go by their labels, and not by their order."""
+    if isinstance(given, Mapping):
+        given = pd.Series(given)
+    if not isinstance(given, pd.Series | pd.DataFrame):
+        return given
+    numbers = given.to_numpy()
+    for axis, labels in enumerate(given.axes):
+        if isinstance(labels, pd.RangeIndex):
+            continue
+        if sorted(names := list(map(str, labels))) != sorted(attributes):
+            raise InputError(
+                f"Numbers are labelled {listed(names)}, but the attributes are "
+                f"{listed(attributes)}."
+            )
+        numbers = numbers.take([names.index(name) for name in attributes], axis)
+    return numbers
+
+
+def _correlation_matrix(given: Any, size: int) -> Floats:
+    with suppress(ValueError, TypeError):
+        matrix = np.array(given, dtype=float)
+        square = matrix.shape == (size, size)
+        if square and np.allclose(matrix, matrix.T) and np.allclose(np.diag(matrix), 1):
+            return matrix
+    raise InputError(
+        f"The correlation matrix must be symmetric, {size} by {size}, with 1 on its diagonal."
+    )
+
+
 def _rows_in(profiles: Ints, drawn: Any) -> Ints:
     """The position of each drawn row among the profiles, or -1."""
     if profiles.shape[1] <= 16:
@@ -118,7 +150,7 @@ def _rows_in(profiles: Ints, drawn: Any) -> Ints:
         ours, theirs = np.split(kinds, [len(profiles)])
     position = np.full(max(ours.max(), theirs.max()) + 1, -1)
     position[ours] = np.arange(len(profiles))
-    return position[theirs]
+    return np.asarray(position[theirs])
 
 
 def read_proportions(given: Proportions, bank: ItemBank) -> Floats:
@@ -132,7 +164,7 @@ def read_proportions(given: Proportions, bank: ItemBank) -> Floats:
             if len(entries) < len(parts):
                 raise InputError("The proportions name a profile twice.")
         if hasattr(entries, "keys"):
-            if unknown := [str(name) for name in entries.keys() - set(classes)]:
+            if unknown := [str(name) for name in set(entries.keys()) - set(classes)]:
                 raise InputError(
                     f"{listed(sorted(unknown))} is not among the permitted profiles, which are "
                     f"{listed(classes, 16)}."

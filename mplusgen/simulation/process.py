@@ -53,7 +53,7 @@ class Process:
                 raise InputError(
                     "A correlation or means need attributes, and take the place of proportions."
                 )
-            normal, shares = Normal.read(correlation, means, len(bank.attributes)), None
+            normal, shares = Normal.read(correlation, means, bank.attributes), None
         elif proportions is not None:
             shares = read_proportions(proportions, bank)
         elif shares is None:

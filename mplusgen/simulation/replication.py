@@ -9,6 +9,7 @@ from mplusgen.analysis.rule_tests import TESTED
 from mplusgen.errors import MplusgenError
 from mplusgen.estimation.fit import Fit
 from mplusgen.estimation.maximise import maximise
+from mplusgen.estimation.orientation import reversal_findings
 from mplusgen.estimation.threads import one_core
 from mplusgen.model.model import Model
 from mplusgen.model.rules import rule_named
@@ -21,7 +22,10 @@ Status = Literal["ok", "unconverged", "failed"]
 
 
 class Outcome(NamedTuple):
-    """Conditions and replications count from 1. `rows` is a JSON list of `Row`s."""
+    """Conditions and replications count from 1. `rows` is a JSON list of `Row`s.
+
+    `note` says why there are no rows, or else which attribute came out reversed.
+    """
 
     condition: int
     replication: int
@@ -65,7 +69,8 @@ def replicate(
             rows = json.dumps(list(trial.rows(stated.statistics)))
     except (MplusgenError, ArithmeticError, ValueError) as error:
         return Outcome(number, replication, "failed", str(error) or repr(error), redrawn)
-    return Outcome(number, replication, "ok", None, redrawn, rows)
+    turned = next((each.message for each in reversal_findings(fit)), None)
+    return Outcome(number, replication, "ok", turned, redrawn, rows)
 
 
 def _own_rule(condition: Condition) -> tuple[str, ...]:

@@ -29,6 +29,18 @@ _Several = Annotated[
     Field(min_length=1),
 ]
 
+
+def _as_text(given: Any) -> Any:
+    """A list of numbers, or a table of them by profile, as the text that stands for it."""
+    if isinstance(given, dict):
+        return ",".join(f"{name}={share}" for name, share in given.items())
+    numbers = isinstance(given, list) and given and all(type(n) in (int, float) for n in given)
+    return ",".join(map(str, given)) if numbers else given
+
+
+_AsText = BeforeValidator(_as_text)
+_Numbers = Annotated[float | str, _AsText]
+
 BankReader = Callable[[Path, Path | None, str | None], ItemBank]
 """True probabilities from a file, given the Q-matrix and the rule that a table may need."""
 
@@ -50,9 +62,9 @@ class _File(BaseModel):
     generating: _Several[str] | None = None
     scheme: _Several[str] | None = None
     hierarchy: str | list[Any] | dict[str, str | list[str]] | None = None
-    proportions: _Several[str] | None = None
-    correlation: _Several[float | str] | None = None
-    means: _Several[float | str] | None = None
+    proportions: Annotated[_Several[Annotated[str, _AsText]], _AsText] | None = None
+    correlation: _Several[_Numbers] | None = None
+    means: _Several[_Numbers] | None = None
     missing_rate: _Several[float] | None = None
     booklets: _Several[int] | None = None
     fitted: _Several[str] | None = None

@@ -75,7 +75,9 @@ class Study(Analysis):
         means = summary[summary["measure"] == "mean"]
         means = means[~means["statistic"].isin([*rates["statistic"], "parameter", "probability"])]
         if len(means := means[means["estimate"].notna()]):
-            named = means.assign(statistic=means["parameter"].fillna(means["statistic"]))
+            # An attribute may have the name of any other column.
+            own = means["parameter"].map("accuracy({})".format, na_action="ignore")
+            named = means.assign(statistic=own.fillna(means["statistic"]))
             sections.append(_wide("Means", named))
         recovery = summary[summary["measure"].isin(["bias", "rmse", "coverage"])]
         if len(recovery):
@@ -136,12 +138,25 @@ def _findings(
                 f"rate or mean. The commonest reason: {notes.most_common(1)[0][0]}"
             )
             yield Finding(f"{status}-replications", "warning", message)
+    if turned := sum(each.status == "ok" and each.note is not None for each in outcomes):
+        message = (
+            f"In {turned:,} of {len(outcomes):,} replications the masters of an attribute do worse "
+            "on its items than the non-masters. They count as they are, in accuracy and bias too. "
+            "Order constraints prevent this."
+        )
+        yield Finding("reversed-attribute", "warning", message)
     for number in counts.index[counts["failed"] + counts["unconverged"] == counts["replications"]]:
         yield Finding("no-results", "error", f"No replication of condition {number} gave a result.")
     if undefined := int(((rows["status"] == "ok") & rows["value"].isna()).sum()):
         message = (
             f"{undefined:,} statistics have no value, and are in no rate or mean. The summary "
             "counts them as undefined, and the table of replications gives each one's reason."
+        )
+        yield Finding("undefined-statistics", "warning", message)
+    if without := int((rows["truth"].notna() & rows["se"].isna()).sum()):
+        message = (
+            f"{without:,} estimates have no standard error, as on a bound. They count in bias and "
+            "RMSE, but are in no coverage rate, where the summary counts them as undefined."
         )
         yield Finding("undefined-statistics", "warning", message)
     if counts["redrawn"].any():

@@ -1,21 +1,26 @@
 """Runs a job for each replication, on this computer's cores or on a Dask cluster."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import BrokenExecutor, CancelledError
 from contextlib import ExitStack
 from typing import Any, TypeVar
 
 from joblib import Parallel, cpu_count, delayed, parallel_config
 
-from mplusgen.errors import InputError
+from mplusgen.errors import InputError, MplusgenError
 
 Done = TypeVar("Done")
 _CONNECT_SECONDS = 10
 
 
 def in_parallel(
-    job: Callable[..., Done], tasks: Sequence[Any], workers: int | None, scheduler: str | None
-) -> Iterator[Done]:
-    """`job(*task)` for each task, in the order in which they finish."""
+    job: Callable[..., Done],
+    tasks: Sequence[Any],
+    take: Callable[[Done], None],
+    workers: int | None,
+    scheduler: str | None,
+) -> None:
+    """Hands `job(*task)` of each task to `take`, in the order in which they finish."""
     if workers is not None and (workers < 1 or scheduler):
         raise InputError("Give 1 or more workers, or a scheduler, whose cluster has its own.")
     if not tasks:
@@ -27,8 +32,18 @@ def in_parallel(
         else:
             count = min(workers or cpu_count(), len(tasks))
             stack.enter_context(parallel_config("loky", n_jobs=count, inner_max_num_threads=1))
-        run = Parallel(return_as="generator_unordered", pre_dispatch="4*n_jobs")
-        yield from run(delayed(job)(*task) for task in tasks)
+        results = Parallel(return_as="generator_unordered")(delayed(job)(*task) for task in tasks)
+        try:
+            for result in results:
+                take(result)
+        except (BrokenExecutor, CancelledError) as error:
+            raise MplusgenError(
+                "A worker or the scheduler was lost, as when memory runs out. What was finished "
+                "is kept: give the same command again, with fewer workers if need be."
+            ) from error
+        except BaseException as error:
+            # Else the workers would go on for as long as a notebook keeps the traceback.
+            results.throw(error)
 
 
 def _client(address: str) -> Any:
