@@ -11,7 +11,7 @@ from support import cli
 import mplusgen as mg
 from examples import SMALL_Q, simulated
 from mplusgen.inputs import files
-from mplusgen.inputs.export import write_table
+from mplusgen.inputs.export import csv_bytes
 
 MODEL = ("--q", "q.csv", "--data", "d.csv", "--model", "dina", "--starts", 1)
 WRITERS = {
@@ -206,7 +206,7 @@ def test_a_failure_while_writing_changes_no_file(here, project, monkeypatch, fai
 
 @pytest.mark.parametrize("text", ["=1+1", " @a", "\t=1", "a\r=1+1", "-1+1"])
 def test_no_cell_of_a_table_begins_a_formula(tmp_path, text):
-    path = write_table(pd.DataFrame({text: [text], "n": [-1.5]}), tmp_path / "t.csv")
+    (path := tmp_path / "t.csv").write_bytes(csv_bytes(pd.DataFrame({text: [text], "n": [-1.5]})))
     with path.open(newline="") as file:
         header, row = csv.reader(file)
     assert header[0] == row[0] and row[0][0] in "'a" and row[1] == "-1.5"

@@ -21,7 +21,7 @@ from mplusgen.model.model import Model
 from mplusgen.model.qmatrix import QMatrix
 from mplusgen.model.specification import Specification
 from mplusgen.simulation.attributes import Numbers, Proportions
-from mplusgen.simulation.outputs import refuse_others, write_recorded
+from mplusgen.simulation.outputs import refuse_others, write_simulated
 from mplusgen.simulation.process import Process
 from mplusgen.simulation.q_errors import misspecified
 from mplusgen.simulation.schemes import bank_by_scheme
@@ -83,7 +83,7 @@ def simulate(
     tables = (
         each.reset_index() for each in (found.data, found.profiles, found.q) if each is not None
     )
-    write_recorded(dict(zip(paths, tables, strict=True)), record, seed)
+    write_simulated(dict(zip(paths, tables, strict=True)), record, seed)
     return replace(found, files=(*paths, record))
 
 

@@ -19,7 +19,7 @@ from mplusgen.inputs.spec import Spec
 from mplusgen.model.model import Model
 from mplusgen.mplus.writer.generated import Generated
 from mplusgen.simulation.design import Design
-from mplusgen.simulation.outputs import refuse_others, write_recorded
+from mplusgen.simulation.outputs import refuse_others, write_simulated
 from mplusgen.simulation.process import Sample
 from mplusgen.simulation.replication import Outcome, condition_of, replicate
 from mplusgen.simulation.store import opened
@@ -67,7 +67,7 @@ def study(
         wanted = [each for each in store.outcomes() if each.replication <= tasks[-1][1]]
     found = Study.of(stated.title, design, wanted, stated.alphas)
     refuse_others(paths, record, stated.inputs, force)
-    write_recorded({each: getattr(found, each.stem) for each in paths}, record, design.seed)
+    write_simulated({each: getattr(found, each.stem) for each in paths}, record, design.seed)
     return replace(found, files=tuple(paths))
 
 

@@ -21,13 +21,6 @@ _FORMULA = re.compile(r"(?![+-][0-9.]+$)(['\t\n]|\s*[=+@-])")
 _CHUNK = 50_000
 
 
-def write_table(table: pd.DataFrame, path: PathLike) -> Path:
-    """A workbook if the name ends in .xlsx, otherwise CSV."""
-    with replacing(path) as scratch:
-        _write(table, Path(path), scratch)
-    return Path(path)
-
-
 def write_recorded(tables: Mapping[Path, pd.DataFrame], record: Path, heading: str) -> None:
     """Tables cannot hold their own checksums, so `record` does. All are written or none."""
     lines = [heading]
@@ -53,6 +46,7 @@ def hidden_record(path: Path) -> Path:
 
 
 def _write(table: pd.DataFrame, path: Path, scratch: Path) -> None:
+    """A workbook if the name ends in .xlsx, otherwise CSV."""
     suffix = path.suffix.lower()
     if suffix in (".xls", ".xlsm", ".ods", ".sav", ".dta", ".sas7bdat", ".rds"):
         raise InputError(f"Cannot write {path.name}: name it .csv or .xlsx.")
@@ -70,7 +64,7 @@ def csv_bytes(table: pd.DataFrame) -> bytes:
 
 
 def read_csv_rows(path: PathLike) -> list[list[str]]:
-    """The cells of a CSV file that `write_table` wrote, as they were before it."""
+    """The cells of a CSV file that was written here, as they were before."""
     return [
         [cell.removeprefix("'") for cell in row] for row in csv.reader(io.StringIO(read_text(path)))
     ]
