@@ -3,10 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from support import ECPE_DATA, ECPE_HIERARCHY, ECPE_Q, cli, cli_json
 
 import mplusgen as mg
 from mplusgen.inputs import response_table
+from mplusgen.mplus.data_file import free_records
 
 
 @pytest.fixture(scope="module")
@@ -184,3 +187,21 @@ def test_wald_tests_rest_on_one_maximum_whatever_the_fit_given(shared):
     found = [mg.wald(mg.fit(mg.specify(q, rule=rule), data)) for rule in ("lcdm", "dino")]
     assert found[0].saturated.loglikelihood == pytest.approx(found[1].saturated.loglikelihood)
     assert found[0].selected == found[1].selected
+
+
+@given(st.lists(st.lists(st.sampled_from([*"01.*", "-9", "0.5", "1.", "-", "1.2.3"]), max_size=4)))
+def test_the_quick_way_through_a_data_file_agrees_with_the_careful_one(rows):
+    def outcome(gap):
+        text = "".join(gap.join(row) + "\n" for row in rows)
+        try:
+            found = free_records("x.dat", text, 3, ["."])
+        except mg.InputError as error:
+            return str(error)
+        return np.nan_to_num(found.values, nan=99).tolist(), found.fields
+
+    assert outcome(" ") == outcome("\t")
+
+
+def test_neighbouring_missing_symbols_in_a_data_file():
+    values = free_records("x.dat", ". . . 7\n1 .5 . 7\n", 3, ["."]).values
+    assert np.nan_to_num(values, nan=99).tolist() == [[99, 99, 99], [1, 0.5, 99]]

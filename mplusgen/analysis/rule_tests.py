@@ -10,7 +10,7 @@ import numpy as np
 from mplusgen.arrays import Floats
 from mplusgen.errors import InputError, ModelError
 from mplusgen.estimation.boundary import split_space
-from mplusgen.estimation.covariance import Covariance, Kind
+from mplusgen.estimation.covariance import Kind
 from mplusgen.estimation.fit import Fit
 from mplusgen.estimation.maximise import maximise
 from mplusgen.estimation.starts import transferred
@@ -64,25 +64,25 @@ def rule_tests(saturated: Fit, kind: Kind | None, rules: Sequence[str]) -> Itera
     """For the items with several attributes. With no `kind` of covariance, likelihood ratios."""
     model, data, full = saturated.model, saturated.data, saturated.model.source
     assert isinstance(full, Specification)
-    covariance = saturated.covariance(kind) if kind else None
     asked = data.counts @ (data.values >= 0)
     for item, design in enumerate(full.designs):
         if len(design.required) < 2:
             continue
-        block = model.blocks[item]
-        people = np.bincount(model.cells[item] - block.cells[0], saturated.proportions)
-        sparse = _sparse_group(design, people * asked[item])
+        cells = model.blocks[item].cells
+        people = np.bincount(model.cells[item] - cells[0], saturated.proportions) * asked[item]
+        spread, obstacle = _of_logits(saturated, item, kind) if kind else (None, None)
+        obstacle = _sparse_group(design, people) or obstacle
         for rule in rules:
             restriction = _restriction(replace(design, rule=RULES[rule]).layout)
             found: tuple[float, str | None]
             if not len(restriction):
                 found = np.nan, "under this hierarchy the rule is the saturated model"
-            elif sparse:
-                found = np.nan, sparse
-            elif covariance is None:
+            elif obstacle:
+                found = np.nan, obstacle
+            elif spread is None:
                 found = _likelihood_ratio(saturated, item, rule)
             else:
-                found = _wald(saturated, item, rule, restriction, covariance)
+                found = _wald(expit(saturated.logits[cells]), spread, rule, restriction)
             yield RuleTest(item, rule, found[0], len(restriction), found[1])
 
 
@@ -99,27 +99,27 @@ def _restriction(reduced: Layout) -> Floats:
     return split_space(reduced.matrix[reduced.cell_of_group].T, np.eye(len(reduced.groups)))[1].T
 
 
-def _wald(
-    saturated: Fit, item: int, rule: str, restriction: Floats, covariance: Covariance
-) -> tuple[float, str | None]:
-    block = saturated.model.blocks[item]
+def _of_logits(saturated: Fit, item: int, kind: Kind) -> tuple[Floats, str | None]:
+    """The covariance of an item's logits, and why it cannot be used, if so."""
+    block, covariance = saturated.model.blocks[item], saturated.covariance(kind)
     jacobian = np.zeros((len(block.cells), saturated.model.n_parameters))
     jacobian[:, block.parameters] = block.jacobians(saturated.estimates[block.parameters])[0]
-    if flag := next(filter(None, covariance.flags(jacobian)), None):
-        reason = f"a group's probability is {flag}"
-        return np.nan, f"{reason}; the likelihood ratio test can do without its error"
+    flag = next(filter(None, covariance.flags(jacobian)), None)
+    reason = f"a group's probability is {flag}; the likelihood ratio test can do without its error"
+    return jacobian @ covariance.matrix @ jacobian.T, reason if flag else None
+
+
+def _wald(p: Floats, of_logits: Floats, rule: str, restriction: Floats) -> tuple[float, str | None]:
     # DINA and DINO are the same on any scale, but their statistics are not. This is the paper's.
     link = IDENTITY if RULES[rule].gate else RULES[rule].link
-    p = expit(saturated.logits[block.cells])
-    gradients = restriction @ (jacobian / link.slopes(p)[0][:, None])
-    return wald_statistic(restriction @ link.apply(p), gradients, covariance)
+    return wald_statistic(restriction @ link.apply(p), restriction / link.slopes(p)[0], of_logits)
 
 
 def wald_statistic(
-    values: Floats, gradients: Floats, covariance: Covariance
+    values: Floats, gradients: Floats, covariance: Floats
 ) -> tuple[float, str | None]:
-    """For functions of the parameters that should be 0. NaN comes with its reason."""
-    eigenvalues, vectors = np.linalg.eigh(gradients @ covariance.matrix @ gradients.T)
+    """For functions of the estimates that should be 0. NaN comes with its reason."""
+    eigenvalues, vectors = np.linalg.eigh(gradients @ covariance @ gradients.T)
     if eigenvalues[0] <= 1e-12 * eigenvalues[-1]:
         return np.nan, "the covariance of the restrictions is singular"
     return float(np.sum((values @ vectors) ** 2 / eigenvalues)), None

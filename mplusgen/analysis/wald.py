@@ -141,7 +141,7 @@ def linear_test(
     statistic, reason = wald_statistic(
         rows @ gaps,
         rows @ restriction @ fit.model.gradients(labels, fit.estimates),
-        fit.covariance(kind),
+        fit.covariance(kind).matrix,
     )
     if reason:
         raise InputError(

@@ -65,8 +65,24 @@ def _unreadable(name: str, line: int, text: str) -> InputError:
     )
 
 
+def _regular(text: str, symbols: Sequence[str]) -> Floats | None:
+    """In one quick pass, a file of plain numbers with as many on each line. It names no fault."""
+    if not text.isascii() or text.encode().translate(None, b"0123456789.-* \n") or text.isspace():
+        return None
+    spaced = " " + text.replace("\n", " \n ") + " "
+    # Twice, since neighbours share the blank between them.
+    for symbol in [*symbols] * 2:
+        spaced = spaced.replace(f" {symbol} ", " nan ")
+    try:
+        return np.loadtxt(spaced.split("\n"), ndmin=2) if text else None
+    except ValueError:
+        return None
+
+
 def free_records(name: str, text: str, width: int, symbols: Sequence[str]) -> Records:
     """Mplus reads on across lines until it has `width` values, and drops the rest of that line."""
+    if (table := _regular(text, symbols)) is not None and table.shape[1] >= width:
+        return Records(table[:, :width], {table.shape[1]})
     number = _Numbers(symbols).__getitem__
     values: list[float] = []
     fields, needed = set(), width

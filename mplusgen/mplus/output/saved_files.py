@@ -50,6 +50,8 @@ def read_saved_rows(listing: Listing, setup: Setup) -> SavedRows | None:
 
 
 def _rejoined(text: str, width: int) -> str:
+    if len(text[: text.find("\n")].split()) == width:
+        return text
     cells = text.split()
     if len(cells) % width:
         raise InputError(
