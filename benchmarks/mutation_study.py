@@ -10,8 +10,8 @@ from pathlib import Path
 import pandas as pd
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
-from examples import generated_inputs, real_inputs
 from mutations import Mutator, try_mistakes, verified
+from small_models import generated_inputs, real_inputs
 from support import SHARED
 
 count = int(sys.argv[1]) if sys.argv[1:] else 100

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import ncx2
+from small_models import RULES, SMALL_Q, interior, simulated
 from support import ECPE_DATA, ECPE_HIERARCHY, ECPE_Q, numerical_jacobian
 
 import mplusgen as mg
-from examples import RULES, SMALL_Q, interior, simulated
 from mplusgen.analysis.moments import Moments
 from mplusgen.analysis.testing import holm
 from mplusgen.inputs.response_table import Columns, read_responses

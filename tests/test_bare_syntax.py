@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from small_models import SMALL_Q, simulated
 from support import ECPE_HIERARCHY
 
 import mplusgen as mg
-from examples import SMALL_Q, simulated
 
 
 @pytest.fixture(scope="module")

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from mutations import model_of
+from small_models import RULES, SMALL_Q, interior, simulated
 from support import ROOT, numerical_jacobian
 
 import mplusgen as mg
-from examples import RULES, SMALL_Q, interior, simulated
 from mplusgen.analysis.standard_errors import quantities
 from mplusgen.estimation.estep import Likelihood
 from mplusgen.estimation.information import Information

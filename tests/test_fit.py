@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from scipy.optimize import minimize
+from small_models import SMALL_Q, interior, simulated, specifications
 from support import ECPE_DATA, ECPE_Q, FIXTURES
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import mplusgen as mg
-from examples import SMALL_Q, interior, simulated, specifications
 from mplusgen.estimation import em
 from mplusgen.estimation.estep import Likelihood
 from mplusgen.estimation.maximise import maximise

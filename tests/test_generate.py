@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from mutations import model_of, verified, without_comments
+from small_models import SMALL_Q, SPECS, interior, simulated, specifications
 from support import ECPE_DATA, ECPE_Q, ROOT
 
 import mplusgen as mg
-from examples import SMALL_Q, SPECS, interior, simulated, specifications
 
 
 def assert_plain_subset(text):

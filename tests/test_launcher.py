@@ -4,10 +4,10 @@ import os
 import sys
 
 import pytest
+from small_models import SMALL_Q, simulated
 from support import cli, cli_json
 
 import mplusgen as mg
-from examples import SMALL_Q, simulated
 from mplusgen.mplus import launcher
 
 WINDOWS = sys.platform == "win32"

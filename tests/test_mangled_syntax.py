@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from mutations import model_of, verified
+from small_models import SMALL_Q, simulated
 from support import ROOT
 
 import mplusgen as mg
-from examples import SMALL_Q, simulated
 from mplusgen.inputs.spec import Spec
 from mplusgen.results import plain
 

@@ -5,9 +5,9 @@ from itertools import combinations, product
 import numpy as np
 import pandas as pd
 import pytest
-from examples import RULES, SMALL_Q, interior, specifications
 from hypothesis import given
 from scipy.special import expit
+from small_models import RULES, SMALL_Q, interior, specifications
 from support import numerical_jacobian
 
 import mplusgen as mg

@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from examples import SMALL_Q, interior, simulated
 from scipy.stats import chi2
+from small_models import SMALL_Q, interior, simulated
 from support import ECPE_DATA, ECPE_HIERARCHY, ECPE_Q, cli, cli_json
 
 import mplusgen as mg

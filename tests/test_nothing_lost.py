@@ -6,10 +6,10 @@ import os
 import pandas as pd
 import pytest
 from openpyxl import load_workbook
+from small_models import SMALL_Q, simulated
 from support import cli
 
 import mplusgen as mg
-from examples import SMALL_Q, simulated
 from mplusgen.inputs import files
 from mplusgen.inputs.export import csv_bytes
 

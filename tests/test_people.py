@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 from openpyxl import load_workbook
 from scipy.stats import multivariate_normal, norm
+from small_models import RULES, SMALL_Q, interior, simulated
 from support import ECPE_DATA, FIXTURES, cli, cli_json
 
 import mplusgen as mg
-from examples import RULES, SMALL_Q, interior, simulated
 from mplusgen.analysis.reliability import tetrachoric
 from mplusgen.results import plain
 

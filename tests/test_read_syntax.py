@@ -6,9 +6,9 @@ import pytest
 from mutations import model_of
 from scipy.optimize import minimize
 from scipy.special import expit
+from small_models import SMALL_Q, simulated
 
 import mplusgen as mg
-from examples import SMALL_Q, simulated
 
 HEAD = """TITLE: a test; with punctuation
 DATA: FILE = d.dat; {data}

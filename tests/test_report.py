@@ -13,10 +13,10 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
+from small_models import simulated
 from support import ECPE_DATA, ECPE_HIERARCHY, ECPE_Q, ROOT, cli, cli_json, numerical_jacobian
 
 import mplusgen as mg
-from examples import simulated
 from mplusgen.analysis.m2 import M2
 from mplusgen.audit import verify
 from mplusgen.cli.report import check_report, reported

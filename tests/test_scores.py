@@ -7,10 +7,10 @@ from math import comb
 import numpy as np
 import pandas as pd
 import pytest
-from examples import RULES, SMALL_Q, interior, simulated
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
+from small_models import RULES, SMALL_Q, interior, simulated
 from support import cli_json
 
 import mplusgen as mg

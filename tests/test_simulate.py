@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import logit
 from scipy.stats import chisquare, multivariate_normal
+from small_models import RULES, SMALL_Q, specifications
 from support import ECPE_HIERARCHY, ECPE_Q, ROOT, cli, cli_json
 
 import mplusgen as mg
-from examples import RULES, SMALL_Q, specifications
 from mplusgen.inputs.qmatrix_table import read_qmatrix
 
 Q20 = ROOT / "examples/studies/q20.csv"
@@ -201,3 +201,13 @@ def test_labelled_numbers_go_by_their_labels():
     assert mg.simulate(SMALL_Q, 200, correlation=rounded, means=means).profiles.equals(plain)
     one = mg.simulate(SMALL_Q, 5, proportions=pd.Series({"110": 1.0}))
     assert set(one.profiles["profile"]) == {"110"}
+
+
+def test_estimates_of_a_mistyped_model_come_with_their_warning(tmp_path):
+    cli("demo", tmp_path)
+    mg.run(tmp_path / "by_hand.inp", starts=1)
+    (path := tmp_path / "s.toml").write_text(
+        'parameters = "by_hand.native.out"\nn = 500\nreplications = 1\nstarts = 1'
+    )
+    for found in (mg.simulate(tmp_path / "by_hand.native.out", 5), mg.study(path, tmp_path / "s")):
+        assert found.findings[0].code == "mistyped-model"

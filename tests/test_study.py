@@ -14,10 +14,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import binomtest
+from small_models import SMALL_Q
 from support import FIXTURES, ROOT, cli, cli_json
 
 import mplusgen as mg
-from examples import SMALL_Q
 from mplusgen.estimation import em
 from mplusgen.simulation import replication
 from mplusgen.simulation.summary import summarise

@@ -14,11 +14,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
+from small_models import simulated
 from support import ECPE_DATA, cli
 from typer.main import get_command
 
 import mplusgen as mg
-from examples import simulated
 from mplusgen.cli.advice import quoted
 from mplusgen.cli.app import app
 from mplusgen.results import Section

@@ -5,10 +5,10 @@ import re
 import pandas as pd
 import pytest
 from mutations import Mutator, changes_model, model_of, try_mistakes, verified, without_comments
+from small_models import SMALL_Q, generated_inputs, real_inputs, simulated
 from support import ECPE_DATA, ECPE_Q, FIXTURES, ROOT, cli, cli_json
 
 import mplusgen as mg
-from examples import SMALL_Q, generated_inputs, real_inputs, simulated
 from mplusgen.inputs.spec import Spec
 
 

@@ -11,6 +11,7 @@ from mplusgen.analysis.scores import bank_of
 from mplusgen.api.models import ModelSource, to_spec
 from mplusgen.errors import InputError
 from mplusgen.estimation.fit import Fit
+from mplusgen.findings import Finding
 from mplusgen.inputs.files import PathLike, paths_among
 from mplusgen.inputs.hierarchy_text import HierarchySource
 from mplusgen.inputs.item_bank import ItemBank
@@ -63,28 +64,37 @@ def simulate(
         raise InputError("Give one source of parameters: a fit, a table or a scheme.")
     stated = {"q": q, "rule": rule, "hierarchy": hierarchy, "max_order": max_order}
     spec = to_spec(_spec_of(model) if isinstance(model, Model) else model, **stated)
-    bank = (
-        bank_by_scheme(spec.specification(), scheme)
+    bank, cautions = (
+        (bank_by_scheme(spec.specification(), scheme), ())
         if parameters is None
         else given_bank(parameters, spec)
     )
     process = Process.of(bank, n, proportions, correlation, means, missing_rate, booklets)
     for_data, for_q = np.random.default_rng(seed).spawn(2)
     wrong = misspecified(_q_of(bank), q_error, for_q) if q_error else None
+    found = Simulated.of(process, process.draw(for_data), wrong)
+    found = replace(found, findings=cautions + found.findings)
     if output is None:
-        return Simulated.of(process, process.draw(for_data), wrong)
-    if (path := Path(output)).is_dir():
+        return found
+    inputs = [*spec.files, *paths_among([parameters])]
+    return replace(found, files=_write(found, Path(output), inputs, seed, force))
+
+
+def _write(
+    found: Simulated, path: Path, inputs: list[Path], seed: int, force: bool
+) -> tuple[Path, ...]:
+    if path.is_dir():
         raise InputError(f"{path} is a folder. Name the data file, such as {path / 'data.csv'}.")
     record = path.with_name(f"{path.stem}_record.txt")
-    parts = ["", "_profiles", *["_qmatrix"] * bool(wrong)]
-    paths = [path.with_stem(path.stem + part) for part in parts]
-    refuse_others(paths, record, [*spec.files, *paths_among([parameters])], force)
-    found = Simulated.of(process, process.draw(for_data), wrong)
-    tables = (
-        each.reset_index() for each in (found.data, found.profiles, found.q) if each is not None
-    )
-    write_simulated(dict(zip(paths, tables, strict=True)), record, seed)
-    return replace(found, files=(*paths, record))
+    parts = {"": found.data, "_profiles": found.profiles, "_qmatrix": found.q}
+    tables = {
+        path.with_stem(path.stem + ending): table.reset_index()
+        for ending, table in parts.items()
+        if table is not None
+    }
+    refuse_others(tables, record, inputs, force)
+    write_simulated(tables, record, seed)
+    return *tables, record
 
 
 def is_result(source: object) -> bool:
@@ -92,16 +102,16 @@ def is_result(source: object) -> bool:
     return isinstance(source, Fit) or named in (".out", ".json")
 
 
-def given_bank(source: TableSource | Fit, spec: Spec) -> ItemBank:
-    """True probabilities from a result, or from a table with what `spec` says of it."""
+def given_bank(source: TableSource | Fit, spec: Spec) -> tuple[ItemBank, tuple[Finding, ...]]:
+    """True probabilities from a result, with any warnings, or from a table that `spec` explains."""
     if not (isinstance(source, Fit) or is_result(source)):
-        return read_item_bank(source, spec)
+        return read_item_bank(source, spec), ()
     if spec.rule or spec.hierarchy or spec.max_order:
         raise InputError("A fit has its own rules and hierarchy, so give none.")
-    from mplusgen.api.loading import as_fit
+    from mplusgen.api.loading import as_fit, mistakes
 
     assert not isinstance(source, pd.DataFrame | np.ndarray) and not isinstance(spec.q, QMatrix)
-    return bank_of(as_fit(source, spec.q))
+    return bank_of(fit := as_fit(source, spec.q)), mistakes(fit)
 
 
 def _spec_of(model: Model) -> Spec:

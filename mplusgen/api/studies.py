@@ -15,6 +15,7 @@ from mplusgen.estimation.maximise import Progress
 from mplusgen.estimation.threads import one_core
 from mplusgen.findings import Finding
 from mplusgen.inputs.files import PathLike
+from mplusgen.inputs.item_bank import ItemBank
 from mplusgen.inputs.spec import Spec
 from mplusgen.model.model import Model
 from mplusgen.mplus.writer.generated import Generated
@@ -68,7 +69,7 @@ def study(
     found = Study.of(stated.title, design, wanted, stated.alphas)
     refuse_others(paths, record, stated.inputs, force)
     write_simulated({each: getattr(found, each.stem) for each in paths}, record, design.seed)
-    return replace(found, files=tuple(paths))
+    return replace(found, files=tuple(paths), findings=stated.findings + found.findings)
 
 
 def study_inputs(
@@ -108,12 +109,19 @@ def _counted(
 
 
 def _planned(path: PathLike, replications: int | None, mplus: bool) -> tuple[StudyFile, list[Task]]:
-    stated = read_study(Path(path), lambda file, q, rule: given_bank(file, Spec(q, rule=rule)))
+    cautions: list[Finding] = []
+
+    def read_bank(file: Path, q: Path | None, rule: str | None) -> ItemBank:
+        bank, found = given_bank(file, Spec(q, rule=rule))
+        cautions.extend(found)
+        return bank
+
+    stated = read_study(Path(path), read_bank)
     design: Design = stated.design.model_copy(update={"estimator": "mplus"} if mplus else {})
     count = design.replications if replications is None else replications
     refuse_too_large(design, count)
     tasks = product(range(1, len(design.conditions) + 1), range(1, count + 1))
-    return replace(stated, design=design), list(tasks)
+    return replace(stated, design=design, findings=tuple(cautions)), list(tasks)
 
 
 def _named(folder: Path, condition: int, replication: int, ending: str) -> Path:

@@ -19,6 +19,7 @@ from mplusgen.estimation.starts import halfway, seeded_starts, written
 from mplusgen.estimation.threads import on_cores, one_blas_thread
 from mplusgen.findings import Finding
 from mplusgen.inputs.responses import Responses
+from mplusgen.model.blocks import EquationBlock
 from mplusgen.model.model import Model
 from mplusgen.model.specification import Specification
 
@@ -59,9 +60,9 @@ def maximise(
             points = _start_points(model, responses, seed, initial, likelihood, fitter)
             best, search = _Searcher(fitter, model, likelihood, points, progress).search(starts)
             value = best.loglikelihood
-            if isinstance(model.source, Specification):
+            if _is_linear(model):
                 break
-            # A linear form that was recognised numerically holds only if the equations agree here.
+            # A linear form that stands in for equations holds only if they agree with it here.
             value = likelihood.at(np.nan_to_num(model.logits(best.values))).loglikelihood
             if value > best.loglikelihood - 1e-4 and not np.any(model.slack(best.values) < -1e-6):
                 break
@@ -70,6 +71,11 @@ def maximise(
     return replace(
         fit, findings=tuple(_findings(fit, search, responses)), scaled_tests=responses.is_complex
     )
+
+
+def _is_linear(model: Model) -> bool:
+    specified = isinstance(model.source, Specification)
+    return specified and not any(isinstance(block, EquationBlock) for block in model.blocks)
 
 
 def _start_points(

@@ -11,6 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from mplusgen.analysis.rule_tests import TESTED
 from mplusgen.errors import InputError, listed
+from mplusgen.findings import Finding
 from mplusgen.inputs.item_bank import ItemBank
 from mplusgen.inputs.qmatrix_table import read_qmatrix
 from mplusgen.inputs.toml_file import path_beside, read_toml
@@ -82,6 +83,7 @@ class StudyFile:
     title: str
     alphas: list[float]
     inputs: list[Path]
+    findings: tuple[Finding, ...] = ()
 
 
 def read_study(path: Path, read_bank: BankReader) -> StudyFile:
