@@ -71,7 +71,7 @@ def test_the_version_is_stated_alike():
 
 
 def test_a_rule_added_as_the_manual_says_works(tmp_path):
-    line = re.search(r"(?s)```python\n(.*?),\n```", text_of("docs/architecture.md"))[1]
+    line = re.search(r"(?s)```python\n(.*?)\n```", text_of("docs/architecture.md"))[1]
     code = f"""
 import numpy as np
 from mplusgen.model.rules import RULES, Rule
