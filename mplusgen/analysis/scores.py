@@ -42,13 +42,7 @@ def bank_of(fit: Fit) -> ItemBank:
     model = fit.model
     measures = model.q.entries if model.q else None
     return ItemBank(
-        model.items,
-        model.attributes,
-        model.classes,
-        model.profiles,
-        fit.success,
-        measures,
-        fit.proportions,
+        model.items, model.attributes, model.profiles, fit.success, measures, fit.proportions
     )
 
 

@@ -20,7 +20,7 @@ from mplusgen.inputs.export import csv_bytes
 from mplusgen.inputs.files import refuse_losing, write_together
 from mplusgen.inputs.hierarchy_text import hierarchy_source
 from mplusgen.inputs.response_table import read_responses
-from mplusgen.inputs.responses import MISSING, Responses
+from mplusgen.inputs.responses import Responses
 from mplusgen.inputs.spec import Spec
 from mplusgen.inputs.table import TableSource
 from mplusgen.model.specification import Specification
@@ -61,9 +61,7 @@ def write_selection(
     )
     contents = {
         q_path: csv_bytes(
-            pd.DataFrame(q.entries, pd.Index(q.items), list(q.attributes))
-            .rename_axis("item" + "_" * ("item" in q.attributes))
-            .reset_index()
+            q.frame().rename_axis("item" + "_" * ("item" in q.attributes)).reset_index()
         )
     }
     if not _reads_as_it_stands(fit, own):
@@ -91,11 +89,7 @@ def _reads_as_it_stands(fit: Fit, spec: Spec) -> bool:
 
 
 def _as_table(responses: Responses) -> tuple[pd.DataFrame, dict[str, str]]:
-    table = (
-        pd.DataFrame(responses.values, columns=list(responses.items))
-        .astype("Int8")
-        .mask(responses.values == MISSING)
-    )
+    table = responses.frame()
     parts = {
         "id": responses.ids,
         "weight": responses.weights,

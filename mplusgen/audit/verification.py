@@ -38,14 +38,7 @@ class Verification(Result):
 
     @property
     def qmatrix(self) -> pd.DataFrame | None:
-        q = self.inferred.q if self.inferred else None
-        return (
-            None
-            if q is None
-            else pd.DataFrame(
-                q.entries, pd.Index(q.items, name="item"), list(q.attributes), copy=True
-            )
-        )
+        return self.inferred.q.frame() if self.inferred else None
 
     def __getattr__(self, name: str) -> Any:
         """The keys of the inferred model are attributes too."""

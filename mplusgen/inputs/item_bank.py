@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from mplusgen.arrays import Floats, Ints
 from mplusgen.errors import InputError, listed
 from mplusgen.inputs.cells import matching, suggestion
+from mplusgen.model.rules import class_names
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,11 +19,14 @@ class ItemBank:
 
     items: tuple[str, ...]
     attributes: tuple[str, ...]
-    classes: tuple[str, ...]
     profiles: Ints
     success: Floats
     measures: Ints | None
-    proportions: Floats | None
+    proportions: Floats | None = None
+
+    @cached_property
+    def classes(self) -> tuple[str, ...]:
+        return class_names(self.profiles)
 
 
 def chosen_items(

@@ -18,7 +18,7 @@ from mplusgen.inputs.spec import Spec, refuse_too_many
 from mplusgen.inputs.table import Table, TableSource, open_table
 from mplusgen.model.hierarchy import Hierarchy
 from mplusgen.model.links import expit
-from mplusgen.model.rules import ItemDesign, contains, digits
+from mplusgen.model.rules import ItemDesign, contains
 
 _PROFILE = re.compile(r"(?i:p_?|profile ?)?[('\[]?([01]+)[)\]]?")
 _GATES = re.compile(r"(?i)g(uess(ing)?)?,s(lip(ping|page)?)?")
@@ -90,18 +90,6 @@ def _cells(table: Table) -> tuple[list[str], list[str], Floats]:
     return found.items, found.headings, values
 
 
-def _bank(
-    items: list[str],
-    attributes: tuple[str, ...],
-    profiles: Ints,
-    success: Floats,
-    measures: Ints | None,
-    proportions: Floats | None = None,
-) -> ItemBank:
-    classes = tuple(map(digits, profiles))
-    return ItemBank(tuple(items), attributes, classes, profiles, success, measures, proportions)
-
-
 def _profiles(hierarchy: Hierarchy, rows: int) -> Ints:
     refuse_too_many(rows, len(profiles := hierarchy.profiles()))
     return profiles
@@ -163,8 +151,8 @@ def _by_profile(
         )
     items = [item for item, share in zip(items, shares, strict=True) if not share]
     profiles = np.array([list(pattern) for pattern in patterns]).astype(np.int8)
-    return _bank(
-        items,
+    return ItemBank(
+        tuple(items),
         attributes,
         profiles,
         values[~shares],
@@ -187,8 +175,8 @@ def _by_gate(name: str, items: list[str], values: Floats, spec: Spec) -> ItemBan
         for rule, row in zip(rules, measures, strict=True)
     ]
     opened = np.array([design.cell_of(profiles) for design in designs])
-    return _bank(
-        items,
+    return ItemBank(
+        tuple(items),
         hierarchy.attributes,
         profiles,
         np.where(opened, 1 - values[:, 1:], values[:, :1]),
@@ -251,4 +239,4 @@ def _by_terms(
     # A blank is a term that the item does not have, but every item has an intercept.
     logits = np.where(sets.any(axis=1), np.nan_to_num(values), values) @ contains(profiles, sets).T
     measures = (np.nan_to_num(values) != 0) @ sets.astype(bool)
-    return _bank(items, attributes, profiles, expit(logits), measures.astype(np.int8))
+    return ItemBank(tuple(items), attributes, profiles, expit(logits), measures.astype(np.int8))

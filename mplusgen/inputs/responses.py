@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from mplusgen.arrays import Bools, Floats, Ints, spans
@@ -55,6 +56,13 @@ class Responses:
             raise InputError(f"The data lack these items: {listed(absent)}.")
         columns = [self.items.index(item) for item in items]
         return replace(self, items=tuple(items), values=self.values[:, columns])
+
+    def frame(self) -> pd.DataFrame:
+        """The answers alone, with NA for each that is missing."""
+        table = pd.DataFrame(self.values, columns=list(self.items))
+        if self.values.min() == MISSING:
+            return table.astype("Int8").mask(self.values == MISSING)
+        return table
 
     @cached_property
     def answered(self) -> Bools:

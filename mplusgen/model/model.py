@@ -17,7 +17,7 @@ from mplusgen.model.equations import Equations, Parameter
 from mplusgen.model.expression import Definitions, Name
 from mplusgen.model.links import expit, softmax
 from mplusgen.model.qmatrix import QMatrix
-from mplusgen.model.rules import digits
+from mplusgen.model.rules import class_names
 from mplusgen.model.specification import Specification
 from mplusgen.results import Result, Section
 
@@ -66,10 +66,7 @@ class Model(Result):
 
     @cached_property
     def classes(self) -> tuple[str, ...]:
-        """Each class's profile as text, or its number when there are no attributes."""
-        if not self.attributes:
-            return tuple(str(number + 1) for number in range(self.n_classes))
-        return tuple(map(digits, self.profiles))
+        return class_names(self.profiles)
 
     @cached_property
     def item_of_cell(self) -> Ints:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
+import pandas as pd
 
 from mplusgen.arrays import Ints
 from mplusgen.errors import InputError, listed
@@ -36,6 +37,10 @@ class QMatrix:
         entries = entries.astype(np.int8)
         entries.flags.writeable = False
         object.__setattr__(self, "entries", entries)
+
+    def frame(self) -> pd.DataFrame:
+        items = pd.Index(self.items, name="item")
+        return pd.DataFrame(self.entries, items, list(self.attributes), copy=True)
 
     def refuse_idle(self, name: str = "the Q-matrix") -> None:
         """In a user's Q-matrix a row or column of zeros is a slip, unlike in an inferred one."""

@@ -81,6 +81,13 @@ def digits(profile: Ints) -> str:
     return "".join(map(str, profile.tolist()))
 
 
+def class_names(profiles: Ints) -> tuple[str, ...]:
+    """Each class's profile as text, or its number when there are no attributes."""
+    if not profiles.shape[1]:
+        return tuple(str(number + 1) for number in range(len(profiles)))
+    return tuple(map(digits, profiles))
+
+
 def positions(sets: Ints) -> list[Term]:
     return [tuple(k for k, held in enumerate(row) if held) for row in sets.tolist()]
 

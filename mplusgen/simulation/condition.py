@@ -8,7 +8,6 @@ from functools import cached_property
 import numpy as np
 
 from mplusgen.errors import InputError, listed
-from mplusgen.inputs.hierarchy_text import hierarchy_text
 from mplusgen.inputs.spec import Spec
 from mplusgen.model.from_specification import from_specification
 from mplusgen.model.hierarchy import Hierarchy
@@ -37,7 +36,7 @@ class Condition:
         hierarchy = (
             self.design.hierarchies.get(self.levels.get("hierarchy", ""))
             if given is None
-            else hierarchy_text(Hierarchy.of_profiles(q.attributes, np.array(given)))
+            else Hierarchy.of_profiles(q.attributes, np.array(given)).edges
         )
         return Spec(q, rule=self.levels.get("generating"), hierarchy=hierarchy)
 

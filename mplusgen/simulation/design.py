@@ -12,7 +12,6 @@ from pydantic import BaseModel
 from mplusgen.arrays import Ints
 from mplusgen.inputs.item_bank import ItemBank
 from mplusgen.model.qmatrix import QMatrix
-from mplusgen.model.rules import digits
 
 Level = bool | int | float | str
 Levels = dict[str, Any]
@@ -54,12 +53,10 @@ class Items(BaseModel):
         return QMatrix(self.items, self.attributes, np.array(self.entries))
 
     def bank(self) -> ItemBank:
-        profiles = np.array(self.profiles, dtype=np.int8)
         return ItemBank(
             self.items,
             self.attributes,
-            tuple(map(digits, profiles)),
-            profiles,
+            np.array(self.profiles, dtype=np.int8),
             np.array(self.success),
             self.qmatrix().entries,
             None if self.proportions is None else np.array(self.proportions),

@@ -8,7 +8,7 @@ from mplusgen.arrays import Floats
 from mplusgen.errors import InputError
 from mplusgen.inputs.item_bank import ItemBank
 from mplusgen.model.links import LOGIT, expit
-from mplusgen.model.rules import ItemDesign, digits
+from mplusgen.model.rules import ItemDesign
 from mplusgen.model.specification import Specification
 
 _DEFAULTS = {"probability": (0.2, 0.9), "logit": (2.0, 1.0)}
@@ -24,8 +24,7 @@ def bank_by_scheme(specification: Specification, scheme: str | None) -> ItemBank
         of_design(design, first, second)[design.cell_of(profiles)]
         for design in specification.designs
     ]
-    classes = tuple(map(digits, profiles))
-    return ItemBank(q.items, q.attributes, classes, profiles, np.array(success), q.entries, None)
+    return ItemBank(q.items, q.attributes, profiles, np.array(success), q.entries)
 
 
 def _read(scheme: str) -> tuple[str, float, float]:

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from mplusgen.findings import Finding
-from mplusgen.inputs.responses import MISSING
 from mplusgen.model.qmatrix import QMatrix
 from mplusgen.results import Analysis, Section, distinct_headings
 from mplusgen.simulation.process import Process, Sample
@@ -33,12 +32,11 @@ class Simulated(Analysis):
 
     @classmethod
     def of(cls, process: Process, sample: Sample, wrong: QMatrix | None) -> Simulated:
-        bank, answers = process.bank, sample.responses.values
+        bank = process.bank
         taken = {name.casefold() for name in (*bank.items, *bank.attributes)}
         ids = pd.RangeIndex(1, process.n + 1, name="respondent" if "id" in taken else "id")
-        data = pd.DataFrame(answers, ids, list(bank.items))
-        if answers.min() == MISSING:
-            data = data.astype("Int8").mask(answers == MISSING)
+        data = sample.responses.frame()
+        data.index = ids
         headings = distinct_headings(bank.attributes, ["profile"])
         profiles = pd.DataFrame(bank.profiles[sample.classes], ids, headings)
         profiles.insert(0, "profile", np.array(bank.classes, dtype=object)[sample.classes])
@@ -50,8 +48,8 @@ class Simulated(Analysis):
             pd.DataFrame({"profile": bank.classes, "proportion": people / process.n}),
             pd.DataFrame(bank.success, items, list(bank.classes)),
             sample.redrawn,
-            None if wrong is None else pd.DataFrame(wrong.entries, items, list(wrong.attributes)),
-            findings=tuple(redrawn_findings(sample.redrawn, process.n)),
+            None if wrong is None else wrong.frame(),
+            findings=tuple(_redrawn_findings(sample.redrawn, process.n)),
         )
 
     @property
@@ -78,9 +76,9 @@ class Simulated(Analysis):
         return [Section("Simulated data", lines=lines), Section(title, common)]
 
 
-def redrawn_findings(redrawn: int, kept: int) -> list[Finding]:
+def _redrawn_findings(redrawn: int, kept: int) -> list[Finding]:
     message = (
-        f"The hierarchy forbids {redrawn / (redrawn + kept or 1):.0%} of the profiles that were "
+        f"The hierarchy forbids {redrawn / (redrawn + kept):.0%} of the profiles that were "
         "drawn. They were drawn again, so the attributes' prevalences and correlations are not "
         "those of the normal distribution."
     )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri, stdtrit
 
 from mplusgen.arrays import Floats
 
@@ -46,8 +47,6 @@ def _share(margin: Floats) -> Floats:
 
 
 def _normal_cut(alpha: float) -> float:
-    from scipy.special import ndtri
-
     return float(ndtri(1 - alpha / 2))
 
 
@@ -71,8 +70,6 @@ def _means(group: Floats, replication: Floats, values: Floats) -> pd.DataFrame:
 
 
 def _normal(part: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
-    from scipy.special import stdtrit
-
     half = stdtrit(part["units"] - 1, 0.975) * np.sqrt(part["variance"])
     return part["estimate"] - half, part["estimate"] + half
 

@@ -16,7 +16,7 @@ ROLES = {"id": "IDVARIABLE", "weight": "WEIGHT", "frequency": "FREQWEIGHT", "clu
 
 @dataclass
 class Setup:
-    """NameOrder are spelt as in NAMES. `roles` maps IDVARIABLE, WEIGHT and so on to theirs.
+    """Names are spelt as in NAMES. `roles` maps IDVARIABLE, WEIGHT and so on to theirs.
 
     `missing` gives each variable's ranges of missing values, and `symbol` a mark for all.
     """
